@@ -1,0 +1,1 @@
+"""Bundled batch files and recorded references."""

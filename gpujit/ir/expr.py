@@ -1,0 +1,643 @@
+"""Immutable, interned expressions: `is`, `==` and `hash` compare spelling and cost O(1).
+
+A class constructs exactly the node asked for. Python's operators (`+ - * // % << >> & | ^ < <= > >=`
+and unary minus) and the lower-case functions also fold a node whose operands are all constant, as
+oneDNN's operators do, and nothing more: `x + 0` stays as it is.
+"""
+
+from __future__ import annotations
+
+import gc
+import operator
+import struct
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from typing import Any, ClassVar, Final, TypeAlias
+
+from gpujit.ir.types import BOOL, F32, F64, POINTER, S32, S64, U32, Type, common_type
+
+
+class Op(Enum):
+    ADD = "+"
+    SUB = "-"
+    MUL = "*"
+    DIV = "/"
+    MOD = "%"
+    SHL = "<<"
+    SHR = ">>"
+    MIN = "min"
+    MAX = "max"
+    LT = "<"
+    LE = "<="
+    GT = ">"
+    GE = ">="
+    EQ = "=="
+    NE = "!="
+    AND = "&&"
+    OR = "||"
+    XOR = "^"
+    PRELU = "prelu"
+    DIV_UP = "div_up"
+    ADD3 = "add3"
+    MAD = "mad"
+    IDIV = "idiv"
+    IMOD = "imod"
+
+    __hash__ = object.__hash__  # Enum's own is a Python call, on the hottest path we have
+
+
+COMPARISONS: Final = frozenset({Op.LT, Op.LE, Op.GT, Op.GE, Op.EQ, Op.NE})
+BITWISE: Final = frozenset({Op.AND, Op.OR, Op.XOR})
+COMMUTATIVE: Final = BITWISE | {Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.EQ, Op.NE}
+
+_interned: Final[dict[tuple[object, ...], Any]] = {}
+_caches: Final[list[dict[Any, Any]]] = []
+_NO_VARIABLES: Final[frozenset[Var]] = frozenset()
+
+
+class Expr:
+    __slots__ = ("__weakref__", "_key", "_variables", "children", "text", "type")
+    __match_args__: ClassVar[tuple[str, ...]] = ()
+
+    type: Type
+    children: tuple[Expr, ...]  # in the order that oneDNN visits them
+    text: str | None  # the printer's cache
+    _key: Expr | None
+    _variables: frozenset[Var] | None
+
+    @classmethod
+    def _create(cls, fields: tuple[object, ...] | None, type_: Type, children: tuple[Expr, ...]) -> Any:
+        self = object.__new__(cls)
+        self.type = type_
+        self.children = children
+        self.text = self._key = self._variables = None
+        if fields is not None:
+            _interned[fields] = self
+        return self
+
+    def _fields(self) -> tuple[object, ...]:
+        return (type(self), *[getattr(self, name) for name in self.__match_args__])
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        """The same operation on other operands, unfolded."""
+        return self
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        """Every variable and buffer named in this expression."""
+        if (found := self._variables) is None:
+            found = _NO_VARIABLES
+            for child in self.children:
+                if not (more := child.variables) <= found:
+                    found = found | more if found else more
+            self._variables = found
+        return found
+
+    @property
+    def key(self) -> Expr:
+        """One stand-in for all that oneDNN calls equal, which ignores commutative order. Never print it."""
+        if (key := self._key) is None:
+            keys = [child.key for child in self.children]
+            if isinstance(self, Binary) and self.op in COMMUTATIVE:
+                keys.sort(key=id)
+            key = self._key = self.with_children(keys)
+        return key
+
+    def __repr__(self) -> str:
+        from gpujit.ir.printer import format_expr
+
+        return format_expr(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"{self} has no truth value until the kernel runs")
+
+    __iter__ = None  # or __getitem__ would make every buffer an endless sequence
+
+    def __getitem__(self, index: Operand) -> Expr:
+        """A lane of a shuffle, or a buffer moved on by so many bytes."""
+        return Ptr(self, as_expr(index))
+
+    def __neg__(self) -> Expr:
+        return fold(Neg(self))
+
+    def __add__(self, other: Operand) -> Expr:
+        return self[other] if self.type is POINTER else binary(Op.ADD, self, other)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return self[-other] if self.type is POINTER else binary(Op.SUB, self, other)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return binary(Op.MUL, self, other)
+
+    def __floordiv__(self, other: Operand) -> Expr:
+        return binary(Op.DIV, self, other)
+
+    def __mod__(self, other: Operand) -> Expr:
+        return binary(Op.MOD, self, other)
+
+    def __radd__(self, other: float) -> Expr:
+        return binary(Op.ADD, other, self)
+
+    def __rsub__(self, other: float) -> Expr:
+        return binary(Op.SUB, other, self)
+
+    def __rmul__(self, other: float) -> Expr:
+        return binary(Op.MUL, other, self)
+
+    def __rfloordiv__(self, other: float) -> Expr:
+        return binary(Op.DIV, other, self)
+
+    def __rmod__(self, other: int) -> Expr:
+        return binary(Op.MOD, other, self)
+
+    def __lshift__(self, other: Operand) -> Expr:
+        return binary(Op.SHL, self, other)
+
+    def __rshift__(self, other: Operand) -> Expr:
+        return binary(Op.SHR, self, other)
+
+    def __and__(self, other: Operand) -> Expr:
+        return binary(Op.AND, self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return binary(Op.OR, self, other)
+
+    def __xor__(self, other: Operand) -> Expr:
+        return binary(Op.XOR, self, other)
+
+    # Python turns `3 < x` into `x > 3`; `binary(Op.LT, 3, x)` keeps the order.
+    def __lt__(self, other: Operand) -> Expr:
+        return binary(Op.LT, self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return binary(Op.LE, self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return binary(Op.GT, self, other)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return binary(Op.GE, self, other)
+
+
+Operand: TypeAlias = Expr | int | float
+
+
+class Const(Expr):
+    __slots__ = ("value",)
+    __match_args__ = ("value",)
+    value: Any
+
+
+class Int(Const):
+    """An s32 if it fits, else an s64."""
+
+    __slots__ = ()
+    value: int
+
+    def __new__(cls, value: int) -> Int:
+        if (self := _interned.get(fields := (cls, value))) is None:
+            self = cls._create(fields, S32 if -(2**31) <= value < 2**31 else S64, ())
+            self.value = int(value)
+        return self
+
+
+class Bool(Const):
+    __slots__ = ()
+    value: bool
+
+    def __new__(cls, value: bool) -> Bool:
+        if (self := _interned.get(fields := (cls, value))) is None:
+            self = cls._create(fields, BOOL, ())
+            self.value = bool(value)
+        return self
+
+    def __bool__(self) -> bool:
+        return self.value
+
+
+class Float(Const):
+    __slots__ = ()
+    value: float
+
+    def __new__(cls, value: float, type_: Type = F32) -> Float:
+        value = round_to_f32(value) if type_ is F32 else float(value)
+        if (self := _interned.get(fields := (cls, value.hex(), type_))) is None:  # 0.0 is not -0.0
+            self = cls._create(fields, type_, ())
+            self.value = value
+        return self
+
+    def _fields(self) -> tuple[object, ...]:
+        return Float, self.value.hex(), self.type
+
+
+class Var(Expr):
+    """A variable or buffer. Each has its own identity, whatever its name."""
+
+    __slots__ = ("name",)
+    __match_args__ = ("name",)
+    name: str
+
+    def __new__(cls, name: str, type_: Type = S32) -> Var:
+        self = cls._create(None, type_, ())
+        self.name = name
+        self._variables = frozenset((self,))
+        return self
+
+
+class Neg(Expr):
+    """Minus; on a bool, logical not."""
+
+    __slots__ = ("a",)
+    __match_args__ = ("a",)
+    a: Expr
+
+    def __new__(cls, a: Expr) -> Neg:
+        if (self := _interned.get(fields := (cls, a))) is None:
+            promoted = a.type.is_int and a.type.size < 4
+            self = cls._create(fields, S32.x(a.type.lanes) if promoted else a.type, (a,))
+            self.a = a
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Neg(children[0])
+
+
+class Binary(Expr):
+    __slots__ = ("a", "b", "op")
+    __match_args__ = ("op", "a", "b")
+    op: Op
+    a: Expr
+    b: Expr
+
+    def __new__(cls, op: Op, a: Expr, b: Expr) -> Binary:
+        if (self := _interned.get(fields := (cls, op, a, b))) is None:
+            self = cls._create(fields, _binary_type(op, a, b), (a, b))
+            self.op, self.a, self.b = op, a, b
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Binary(self.op, children[0], children[1])
+
+
+class Ternary(Expr):
+    """`add3`, `mad` (a + b * c), and `idiv` or `imod`, whose `c` is a magic multiplier."""
+
+    __slots__ = ("a", "b", "c", "op")
+    __match_args__ = ("op", "a", "b", "c")
+    op: Op
+    a: Expr
+    b: Expr
+    c: Expr
+
+    def __new__(cls, op: Op, a: Expr, b: Expr, c: Expr) -> Ternary:
+        if (self := _interned.get(fields := (cls, op, a, b, c))) is None:
+            if op in (Op.IDIV, Op.IMOD):
+                type_ = S32 if a.type.is_signed else U32
+            else:
+                type_ = common_type(a.type, common_type(b.type, c.type))
+            self = cls._create(fields, type_, (a, b, c))
+            self.op, self.a, self.b, self.c = op, a, b, c
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Ternary(self.op, *children)
+
+
+class Select(Expr):
+    """`cond ? a : b`, which oneDNN calls iif."""
+
+    __slots__ = ("a", "b", "cond")
+    __match_args__ = ("cond", "a", "b")
+    cond: Expr
+    a: Expr
+    b: Expr
+
+    def __new__(cls, cond: Expr, a: Expr, b: Expr) -> Select:
+        if (self := _interned.get(fields := (cls, cond, a, b))) is None:
+            self = cls._create(fields, common_type(a.type, b.type), (cond, a, b))
+            self.cond, self.a, self.b = cond, a, b
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Select(*children)
+
+
+class Cast(Expr):
+    __slots__ = ("a", "saturate")
+    __match_args__ = ("type", "a", "saturate")
+    a: Expr
+    saturate: bool
+
+    def __new__(cls, type_: Type, a: Expr, saturate: bool = False) -> Cast:
+        if (self := _interned.get(fields := (cls, type_, a, saturate))) is None:
+            self = cls._create(fields, type_, (a,))
+            self.a, self.saturate = a, saturate
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return self if children[0] is self.a else retype(children[0], self.type, self.saturate)
+
+    @property
+    def packs_mask(self) -> bool:
+        """Whether this turns the lanes of a bool vector into bits, or back."""
+        return self.type.lanes != self.a.type.lanes
+
+
+class Load(Expr):
+    """A read of registers. `offset` and `stride` are bytes; the stride is None when lanes are adjacent."""
+
+    __slots__ = ("buf", "offset", "stride")
+    __match_args__ = ("type", "buf", "offset", "stride")
+    buf: Var
+    offset: int
+    stride: int | None
+
+    def __new__(cls, type_: Type, buf: Expr, offset: int = 0, stride: int | None = None) -> Load:
+        if isinstance(buf, Ptr):
+            buf, offset = buf.base, offset + as_int(buf.offset)
+        if stride == type_.base.size:
+            stride = None
+        if (self := _interned.get(fields := (cls, type_, buf, offset, stride))) is None:
+            self = cls._create(fields, type_, (buf,))
+            self.buf, self.offset, self.stride = buf, offset, stride
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Load(self.type, children[0], self.offset, self.stride)
+
+
+class Ptr(Expr):
+    """`base[offset]`: an address so many bytes into a buffer."""
+
+    __slots__ = ("base", "offset")
+    __match_args__ = ("base", "offset")
+    base: Var
+    offset: Expr
+
+    def __new__(cls, base: Expr, offset: Expr) -> Ptr:
+        if isinstance(base, Ptr):
+            base, offset = base.base, base.offset + offset
+        if (self := _interned.get(fields := (cls, base, offset))) is None:
+            self = cls._create(fields, POINTER, (base, offset))
+            self.base, self.offset = base, offset
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Ptr(children[0], children[1])
+
+
+class Shuffle(Expr):
+    """A vector whose lane i is the scalar `children[indices[i]]`."""
+
+    __slots__ = ("indices",)
+    __match_args__ = ("children", "indices")
+    indices: tuple[int, ...]
+
+    def __new__(cls, children: tuple[Expr, ...], indices: tuple[int, ...]) -> Shuffle:
+        if (self := _interned.get(fields := (cls, children, indices))) is None:
+            lane = children[0].type
+            for child in children:
+                lane = common_type(lane, child.type)
+            self = cls._create(fields, lane.x(len(indices)), children)
+            self.indices = indices
+        return self
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return Shuffle(tuple(children), self.indices)
+
+    def __getitem__(self, index: Operand) -> Expr:
+        return self.children[self.indices[as_int(index)]]
+
+    @property
+    def lanes(self) -> list[Expr]:
+        return [self.children[i] for i in self.indices]
+
+    @property
+    def is_broadcast(self) -> bool:
+        return len(self.children) == 1
+
+    def slice(self, begin: int, end: int) -> Expr:
+        if end - begin == 1:
+            return self[begin]
+        renumbered: dict[int, int] = {}
+        indices = tuple([renumbered.setdefault(i, len(renumbered)) for i in self.indices[begin:end]])
+        return Shuffle(tuple([self.children[i] for i in renumbered]), indices)
+
+
+def round_to_f32(value: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
+def _binary_type(op: Op, a: Expr, b: Expr) -> Type:
+    left, right = a.type, b.type
+    if left is S32 and right is S32:
+        return BOOL if op in COMPARISONS else S32
+    lanes = max(left.lanes, right.lanes)
+    if op in COMPARISONS:
+        return BOOL.x(lanes)
+    if op in (Op.SHL, Op.SHR):
+        return left.x(lanes)
+    if op in BITWISE:
+        if isinstance(a, Const):
+            return right
+        return left if isinstance(b, Const) or left.size >= right.size else right
+    if op in (Op.DIV, Op.MOD) and left.is_int and right.is_int:
+        return (S32 if left.is_signed else U32).x(lanes)
+    return common_type(left, right)
+
+
+ZERO: Final = Int(0)
+ONE: Final = Int(1)
+TRUE: Final = Bool(True)
+FALSE: Final = Bool(False)
+
+
+def as_expr(value: Operand) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, bool):
+        return Bool(value)
+    return Float(value) if isinstance(value, float) else Int(value)
+
+
+def as_int(value: Operand) -> int:
+    """The value of an expression that must be constant."""
+    if isinstance(value, Const):
+        return int(value.value)
+    if isinstance(value, Expr):
+        raise ValueError(f"{value} is not a constant")
+    return int(value)
+
+
+def buffer(name: str) -> Var:
+    return Var(name, POINTER)
+
+
+def base_of(address: Expr) -> Var:
+    """The buffer that `buf` or `buf[offset]` points into."""
+    base = address.base if isinstance(address, Ptr) else address
+    if not isinstance(base, Var):
+        raise ValueError(f"{address} is not an address")
+    return base
+
+
+def offset_of(address: Expr) -> int:
+    return as_int(address.offset) if isinstance(address, Ptr) else 0
+
+
+def binary(op: Op, a: Operand, b: Operand) -> Expr:
+    left = a if isinstance(a, Expr) else as_expr(a)
+    right = b if isinstance(b, Expr) else as_expr(b)
+    if isinstance(left, Const):
+        if isinstance(right, Const):
+            return _fold_scalars(op, left, right)
+    elif isinstance(left, Shuffle) and isinstance(right, Shuffle) and is_const(left) and is_const(right):
+        return vector([binary(op, x, y) for x, y in zip(left.lanes, right.lanes, strict=True)])
+    return Binary(op, left, right)
+
+
+def eq(a: Operand, b: Operand) -> Expr:
+    return binary(Op.EQ, a, b)
+
+
+def ne(a: Operand, b: Operand) -> Expr:
+    return binary(Op.NE, a, b)
+
+
+def retype(a: Expr, type_: Type, saturate: bool = False) -> Expr:
+    """A cast that leaves constants alone, and is omitted if it does nothing or undoes the one in `a`."""
+    if a.type is type_:
+        return a
+    if not saturate and isinstance(a, Cast) and not a.saturate and a.a.type is type_:
+        return a.a
+    return Cast(type_, a, saturate)
+
+
+def cast(a: Operand, type_: Type, saturate: bool = False) -> Expr:
+    """`retype`, with constants folded throughout."""
+    return fold_all(retype(as_expr(a), type_, saturate))
+
+
+def vector(lanes: Iterable[Operand]) -> Expr:
+    """A shuffle of these scalars in which equal lanes share one child."""
+    slots: dict[Expr, int] = {}
+    children: list[Expr] = []
+    indices = []
+    for lane in map(as_expr, lanes):
+        indices.append(slot := slots.setdefault(lane.key, len(slots)))
+        if slot == len(children):
+            children.append(lane)
+    return children[0] if len(indices) == 1 else Shuffle(tuple(children), tuple(indices))
+
+
+def broadcast(scalar: Operand, lanes: int) -> Expr:
+    return as_expr(scalar) if lanes == 1 else Shuffle((as_expr(scalar),), (0,) * lanes)
+
+
+def is_const(expr: Expr) -> bool:
+    """Whether `expr` is a constant or a shuffle of constants."""
+    if isinstance(expr, Shuffle):
+        return all(isinstance(child, Const) for child in expr.children)
+    return isinstance(expr, Const)
+
+
+def all_lanes_are(expr: Expr, value: Const) -> bool:
+    if isinstance(expr, Shuffle):
+        return all(expr.children[i] is value for i in expr.indices)
+    return expr is value
+
+
+def conjuncts(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Binary) and expr.op is Op.AND:
+        return conjuncts(expr.a) + conjuncts(expr.b)
+    return [expr]
+
+
+# Integer `/` rounds down and `%` is never negative, in the IR as in Python.
+SCALAR_OPS: Final[dict[Op, Callable[[Any, Any], Any]]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.DIV: lambda a, b: a / b if isinstance(a, float) or isinstance(b, float) else a // b,
+    Op.MOD: operator.mod,
+    Op.DIV_UP: lambda a, b: -(-a // b),
+    Op.SHL: operator.lshift,
+    Op.SHR: operator.rshift,
+    Op.MIN: min,
+    Op.MAX: max,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+    Op.GT: operator.gt,
+    Op.GE: operator.ge,
+    Op.EQ: operator.eq,
+    Op.NE: operator.ne,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.PRELU: lambda a, b: a if a > 0 else a * b,
+}
+
+
+def _fold_scalars(op: Op, a: Const, b: Const) -> Expr:
+    value = SCALAR_OPS[op](a.value, b.value)
+    if type(value) is int:  # oneDNN folds in s64, then takes the smallest type
+        return Int(value if -(2**63) <= value < 2**63 else S64.wrap(value))
+    return Float(value, common_type(a.type, b.type)) if isinstance(value, float) else Bool(value)
+
+
+def fold(expr: Expr) -> Expr:
+    """Evaluate this one node if its operands are constant."""
+    match expr:
+        case Binary(op, a, b) if isinstance(a, (Const, Shuffle)):
+            return binary(op, a, b)
+        case Neg(Bool(value)):
+            return Bool(not value)
+        case Neg(Const(value)):
+            return Float(-value, expr.type) if isinstance(value, float) else Int(-value)
+        case Neg(Shuffle() as a) if is_const(a):
+            return vector([-lane for lane in a.lanes])
+        case Select(Const(value), a, b):
+            return a if value else b
+        case Cast(type_, Const(value), False) if type_.lanes == 1:
+            if type_ is BOOL:
+                return Bool(bool(value))
+            if type_.is_int:
+                return Int(S64.wrap(type_.wrap(int(value))))
+            if type_ in (F32, F64):
+                return Float(value, type_)
+    return expr
+
+
+def fold_all(expr: Expr) -> Expr:
+    """`fold`, from the leaves up."""
+    if not expr.children:
+        return expr
+    if (folded := _folded.get(expr)) is None:
+        folded = _folded[expr] = fold(expr.with_children([fold_all(child) for child in expr.children]))
+    return folded
+
+
+def node_cache() -> dict[Any, Any]:
+    """A module-level memo table that may hold expressions; `forget_unused_nodes` empties it."""
+    _caches.append(cache := {})
+    return cache
+
+
+_folded: Final[dict[Expr, Expr]] = node_cache()
+
+
+def forget_unused_nodes(above: int = 150_000) -> None:
+    """Free the expressions of finished kernels. Live nodes keep their identity, so it is always safe.
+
+    A weak table would do this by itself, at several times the cost for every node built.
+    """
+    if len(_interned) <= above:
+        return
+    nodes = [weakref.ref(node) for node in _interned.values()]
+    for table in (_interned, *_caches):
+        table.clear()
+    gc.collect()
+    for reference in nodes:
+        if (node := reference()) is not None:
+            _interned[node._fields()] = node

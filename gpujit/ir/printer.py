@@ -1,0 +1,224 @@
+"""The IR in oneDNN's syntax. `@{...}` annotations add what oneDNN's own printer leaves out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Final
+
+from gpujit.ir.expr import (
+    Binary,
+    Bool,
+    Cast,
+    Expr,
+    Float,
+    Int,
+    Load,
+    Neg,
+    Op,
+    Ptr,
+    Select,
+    Shuffle,
+    Ternary,
+    Var,
+    node_cache,
+    round_to_f32,
+)
+from gpujit.ir.funcs import Builtin, Dpas, Eltwise, Func, Mad, Reduce, Reorder, Send
+from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Seq, Stmt, Store, While, statements
+
+ANNOTATION: Final = re.compile(r"@\{[^}]*\}")
+PREFIX_OPS: Final = frozenset({Op.MIN, Op.MAX, Op.DIV_UP, Op.IDIV, Op.IMOD})
+
+_func_text: Final[dict[Func, tuple[str, str]]] = node_cache()
+
+
+def strip_annotations(text: str) -> str:
+    return ANNOTATION.sub("", text)
+
+
+def format_expr(expr: Expr) -> str:
+    if (text := expr.text) is None:
+        text = expr.text = _spell(expr, format_expr)
+    return text
+
+
+def format_stmt(root: Stmt, annotate: bool = False) -> str:
+    printer = _Printer()
+    printer.emit(root, "", 0)
+    text = "\n".join(printer.lines)
+    return text if annotate else strip_annotations(text)
+
+
+def _spell(expr: Expr, show: Callable[[Expr], str]) -> str:
+    match expr:
+        case Binary(op, a, b):
+            if op in PREFIX_OPS:
+                return f"{op.value}({show(a)}, {show(b)})"
+            return f"({show(a)} {op.value} {show(b)})"
+        case Int(value):
+            return str(value)
+        case Var(name):
+            return name
+        case Ptr(base, offset):
+            return f"{show(base)}[{show(offset)}]"
+        case Load(type_, buf, offset, None):
+            index, inside = divmod(offset, type_.size)
+            return f"{show(buf)}.{type_}({index})" + (f"@{{off={offset}}}" if inside else "")
+        case Load(type_, buf, offset, stride):
+            return f"{show(buf)}[{offset}].{type_}<{stride}>"
+        case Shuffle(children, indices):
+            texts = [show(child) for child in children]
+            if len(texts) == 1:
+                return f"bcast{len(indices)}({texts[0]})"
+            return f"({', '.join([texts[i] for i in indices])})"
+        case Cast(type_, a, saturate):
+            return f"{type_}{'.sat' if saturate else ''}({show(a)})"
+        case Bool(value):
+            return "true" if value else "false"
+        case Float(value):
+            return f"{value:g}@{{{expr.type} {value:.17g}}}"
+        case Neg(a):
+            return f"-{show(a)}"
+        case Select(cond, a, b):
+            return f"({show(cond)} ? {show(a)} : {show(b)})"
+        case Ternary(op, a, b, c):
+            return f"{op.value}({show(a)}, {show(b)}, {show(c)})"
+    raise TypeError(f"{type(expr).__name__} has no syntax")
+
+
+def format_func(func: Func) -> tuple[str, str]:
+    """The name of `func`, and the annotation that ends a call to it."""
+    if (known := _func_text.get(func)) is None:
+        name, facts = _spell_func(func)
+        known = _func_text[func] = name, f"@{{{' '.join(facts)}}}" if facts else ""
+    return known
+
+
+def _spell_func(func: Func) -> tuple[str, list[str]]:
+    match func:
+        case Send():
+            return _spell_send(func)
+        case Dpas() | Mad():
+            facts = [f"dst={func.dst_type} src1={func.src1_type} src2={func.src2_type}"]
+            if isinstance(func, Mad):
+                return f"madx{func.simd}", [*facts, f"strides={func.src1_stride},{func.src2_stride}"]
+            shape = "dp4a" if func.is_dp4a else f"dpas{'w' * func.is_dpasw}{func.depth}x{func.rows}"
+            return f"{shape}.x{func.simd}", facts
+        case Reorder(src, dst) | Reduce(src, dst):
+            facts = [
+                f"{side}_strides={','.join(str(block.stride) for block in reversed(layout.blocks))}"
+                for side, layout in (("src", src), ("dst", dst))
+                if not layout.is_dense
+            ]
+            return f"{type(func).__name__.lower()}[{src}, {dst}]", facts
+        case Eltwise(alg):
+            return alg, [
+                f"{key}={round_to_f32(getattr(func, key)):.9g}" for key in ("scale", "alpha", "beta")
+            ]
+        case Builtin():
+            return func.value, []
+
+
+def _spell_send(send: Send) -> tuple[str, list[str]]:
+    facts = ["slm" if send.slm else "a64"] + ["lsc"] * send.lsc
+    if not send.has_all_slots:
+        facts.append(f"slot_mask={send.slot_mask:#x}")
+    if block := send.block_2d:
+        name = f"{send.op.value}_2d.{send.type}.{block.count}x{block.height}x{block.width}"
+        if block.vnni or block.transpose:
+            name += "." + "v" * block.vnni + "t" * block.transpose
+        if block.surface:
+            facts.append(f"surface={','.join(map(format_expr, block.surface))}")
+    else:
+        name = f"{send.op.value}.{send.type}" + (f"x{send.slots}" if send.is_scattered else "")
+    name += ("" if send.fill else ".nofill") + (f".cache:{send.cache_hint}" if send.cache_hint else "")
+    return name, facts
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.bindings: dict[str, list[Var]] = {}
+        self.hidden: set[Var] = set()  # in scope, but behind a later variable of the same name
+
+    def show(self, expr: Expr) -> str:
+        if not self.hidden or self.hidden.isdisjoint(expr.variables):
+            return expr.text or format_expr(expr)
+        if isinstance(expr, Var):
+            return f"{expr.name}@{{outer={self.bindings[expr.name][::-1].index(expr)}}}"
+        return _spell(expr, self.show)
+
+    def bind(self, var: Var) -> None:
+        stack = self.bindings.setdefault(var.name, [])
+        if stack:
+            self.hidden.add(stack[-1])
+            self.hidden.discard(var)
+        stack.append(var)
+
+    def unbind(self, var: Var) -> None:
+        stack = self.bindings[var.name]
+        stack.pop()
+        if stack:
+            if var in stack:
+                self.hidden.add(var)
+            self.hidden.discard(stack[-1])
+
+    def emit(self, stmt: Stmt, indent: str, usage: int) -> None:
+        """`usage` is the register bytes of the enclosing lets and allocs."""
+        add, show = self.lines.append, self.show
+        if isinstance(stmt, Call):
+            name, facts = format_func(stmt.func)
+            args = ", ".join(["(nil)" if arg is None else show(arg) for arg in stmt.args])
+            if stmt.atomic or stmt.token is not None:
+                marks = ["Atomic"] * stmt.atomic + [f"${stmt.token}"] * (stmt.token is not None)
+                facts = f" {{{', '.join(marks)}}}{facts}"
+            add(f"{indent}{name}({args}){facts}")
+        elif isinstance(stmt, Store):
+            mask = "" if stmt.mask is None else f", mask = {show(stmt.mask)}{' [FILL]' * stmt.fill}"
+            add(f"{indent}{show(stmt.target)} = {show(stmt.value)}{mask}")
+        elif isinstance(stmt, Seq):
+            for child in stmt.stmts:
+                self.emit(child, indent, usage)
+        elif isinstance(stmt, Let):
+            value = "(nil)" if stmt.value is None else show(stmt.value)
+            add(f"{indent}{stmt.var.name}.{stmt.var.type} = {value}@{{n={len(statements(stmt.body))}}}")
+            self.bind(stmt.var)
+            self.emit(stmt.body, indent, usage + stmt.register_bytes)
+            self.unbind(stmt.var)
+        elif isinstance(stmt, Alloc):
+            usage += stmt.register_bytes(1)
+            facts = (
+                f"{stmt.memory.value} n={len(statements(stmt.body))}" + " bank_conflict" * stmt.bank_conflict
+            )
+            if stmt.permutation:
+                facts += " permute=" + ",".join(f"{old}:{new}" for old, new in stmt.permutation)
+            add(f"{indent}alloc {stmt.buf.name}[{stmt.size}](mem_usage: {usage})@{{{facts}}}")
+            self.bind(stmt.buf)
+            self.emit(stmt.body, indent, usage)
+            self.unbind(stmt.buf)
+        else:
+            self.emit_braces(stmt, indent, usage)
+
+    def emit_braces(self, stmt: Stmt, indent: str, usage: int) -> None:
+        add, show, inner = self.lines.append, self.show, indent + "  "
+        match stmt:
+            case For(var, init, bound, body, step, unroll):
+                i, hint = var.name, f"[unroll: {unroll}] " * (unroll != 1)
+                add(f"{indent}for ({i} = {show(init)}; {i} < {show(bound)}; {i} += {show(step)}) {hint}{{")
+                self.bind(var)
+                self.emit(body, inner, usage)
+                self.unbind(var)
+            case If(cond, body, else_body):
+                add(f"{indent}if ({show(cond)}) {{")
+                self.emit(body, inner, usage)
+                if else_body is not EMPTY:
+                    add(f"{indent}}} else {{")
+                    self.emit(else_body, inner, usage)
+            case While(cond, body):
+                add(f"{indent}while ({show(cond)}) {{")
+                self.emit(body, inner, usage)
+            case Group(label, body):
+                add(f"{indent}{label} {{")
+                self.emit(body, inner, usage)
+        add(f"{indent}}}")

@@ -1,0 +1,56 @@
+"""What a builder returns, and all that is needed to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from gpujit.hw import Gpu
+from gpujit.ir.layout import Layout
+from gpujit.ir.stmt import Stmt
+
+Triple: TypeAlias = tuple[int, int, int]
+WalkOrder: TypeAlias = tuple[tuple[tuple[str, int], ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    gpu: Gpu
+    simd: int
+    regs: int
+    groups: Triple
+    threads: Triple  # in one group; a thread is a whole SIMD thread
+    # Where `DIM_grid_var` comes from: for each axis of `groups`, (dim, size) blocks, fastest first.
+    walk_order: WalkOrder = ()
+    grid_sizes: Mapping[str, int] = field(default_factory=dict)  # of each dim; its blocks may overshoot
+    scalars: Mapping[str, int] = field(default_factory=dict)  # run-time shape arguments, for v2
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """A buffer in global memory.
+
+    Dimensions are `a`, `b`, ... of the problem's tensor, as oneDNN's configuration prints them:
+    pooling always has five, and weights have a group dimension only if the problem does.
+    """
+
+    layout: Layout  # as the kernel sees it
+    user_layout: Layout | None = None  # if the host reorders from or to another
+    zeroed: bool = False  # cleared before the launch
+
+
+class Stage(NamedTuple):
+    name: str  # of the pass that made it, as oneDNN's log has it
+    body: Stmt
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    launch: Launch
+    arguments: Mapping[str, Argument]  # by the name of the global alloc
+    stages: tuple[Stage, ...]
+    body: Stmt  # the final kernel
+    cfg: str = ""  # the `--cfg` that builds this kernel again
+    config: Mapping[str, str] = field(default_factory=dict)  # the fields of oneDNN's configuration dump
+    plan: str = ""  # in oneDNN's text

@@ -1,0 +1,1 @@
+"""Holds gpujit against oneDNN: corpora, logs, references, sweeps and reports."""

@@ -1,0 +1,1 @@
+"""Reading the developer logs of oneDNN."""
