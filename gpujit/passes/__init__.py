@@ -1,0 +1,1 @@
+"""Rewrites of a kernel, one to a file, and the pipelines that order them."""
