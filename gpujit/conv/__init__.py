@@ -1,0 +1,1 @@
+"""The convolution generator: problem, configuration, tiler, plan and IR builder."""

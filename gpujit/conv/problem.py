@@ -1,0 +1,141 @@
+"""A convolution as the generator sees it: three spatial axes, groups, and a GEMM's A, B and C."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final, Literal, TypeAlias
+
+from gpujit.ir.types import F32, Type
+from gpujit.problem import Attributes, Axis, ConvProblem, SumPostOp
+
+TensorName: TypeAlias = Literal["src", "wei", "dst"]
+
+# What dimensions a, b, ... of a normalised layout stand for.
+LAYOUT_DIMS: Final = {
+    "src": ("mb", "g", "ic", "id", "ih", "iw"),
+    "wei": ("g", "oc", "ic", "kd", "kh", "kw"),
+    "dst": ("mb", "g", "oc", "od", "oh", "ow"),
+    "bia": ("g", "oc"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Conv:
+    """Absent axes are pushed out to d and h, and a dense 1x1 problem is flattened into w."""
+
+    original: ConvProblem
+    is_fwd: bool
+    is_bwd_d: bool
+    is_bwd_w: bool
+    mb: int
+    g: int
+    ic: int  # in one group
+    oc: int
+    d: Axis
+    h: Axis
+    w: Axis
+    dhw_map: tuple[int, int, int]  # which of d, h, w (0 to 2) each original axis became
+    ab_swap: bool  # A and B trade places, and so do M and N
+    a_type: Type  # after the swap; tf32 where fpmath allows it
+    b_type: Type
+    c_type: Type
+    acc_type: Type
+
+    @property
+    def attrs(self) -> Attributes:
+        return self.original.attrs
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return {"d": self.d, "h": self.h, "w": self.w}
+
+    @property
+    def is_dw(self) -> bool:
+        return self.g > 1 and self.ic == self.oc == 1
+
+    @property
+    def is_stride1(self) -> bool:
+        return self.d.stride == self.h.stride == self.w.stride == 1
+
+    @property
+    def is_f32(self) -> bool:
+        return self.original.src_type is self.original.wei_type is F32
+
+    @property
+    def is_fp8(self) -> bool:
+        return is_fp8(self.original.src_type) or is_fp8(self.original.wei_type)
+
+    @property
+    def with_bias(self) -> bool:
+        return self.original.bia_type is not None
+
+    @property
+    def with_sum(self) -> bool:
+        return any(isinstance(op, SumPostOp) for op in self.attrs.post_ops)
+
+    @property
+    def reduce_b(self) -> bool:
+        return self.is_bwd_w and self.with_bias
+
+    @property
+    def ksp(self) -> int:
+        return self.d.kernel * self.h.kernel * self.w.kernel
+
+    @property
+    def operands(self) -> tuple[TensorName, TensorName, TensorName]:
+        """The tensors that are A, B and C, after the swap."""
+        a, b, c = unswapped_operands(self.original)
+        return (b, a, c) if self.ab_swap else (a, b, c)
+
+    @property
+    def shape(self) -> dict[str, int]:
+        """The dimensions that the kernel iterates over, in oneDNN's order."""
+        shape = {"mb": self.mb, "g": self.g, "oc": self.oc, "ic": self.ic}
+        axes = self.axes.items()
+        shape.update({f"k{x}": axis.kernel for x, axis in axes})
+        if self.is_bwd_d:
+            return shape | {f"i{x}": axis.input for x, axis in axes}
+        return shape | {f"o{x}": axis.output for x, axis in axes}
+
+    def gemm_dim(self, dim: str) -> str:
+        """Which of `b`, `m`, `n` and `k` a dimension of `shape` belongs to, after the swap."""
+        fwd, bwd_d, bwd_w = _GEMM_DIMS[dim]
+        kind = fwd if self.is_fwd else bwd_d if self.is_bwd_d else bwd_w
+        return {"m": "n", "n": "m"}.get(kind, kind) if self.ab_swap else kind
+
+    def to_gemm(self, tile: Mapping[str, int]) -> dict[str, int]:
+        sizes = dict.fromkeys("bmnk", 1)
+        for dim, size in tile.items():
+            sizes[self.gemm_dim(dim)] *= size
+        return sizes
+
+
+# For forward, backward by data and backward by weights.
+_GEMM_DIMS: Final = {
+    "g": ("b", "b", "b"),
+    "mb": ("m", "m", "k"),
+    "oc": ("n", "k", "n"),
+    "ic": ("k", "n", "m"),
+    **dict.fromkeys(("kd", "kh", "kw"), ("k", "k", "m")),
+    **dict.fromkeys(("od", "oh", "ow", "id", "ih", "iw"), ("m", "m", "k")),
+}
+
+
+def unswapped_operands(problem: ConvProblem) -> tuple[TensorName, TensorName, TensorName]:
+    if problem.direction.is_forward:
+        return "src", "wei", "dst"
+    return ("dst", "wei", "src") if problem.direction.is_backward_data else ("src", "dst", "wei")
+
+
+def is_fp8(type_: Type) -> bool:
+    return type_.is_float and type_.bits == 8
+
+
+def default_mad_block(type_: Type) -> int:
+    return {8: 32, 64: 8}.get(type_.bits, 16)
+
+
+def is_small(type_: Type, channels: int) -> bool:
+    """Whether the channels fill half a default block at most."""
+    return channels <= default_mad_block(type_) // 2
