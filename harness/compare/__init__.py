@@ -1,0 +1,1 @@
+"""The two verdicts: IR structure and values."""
