@@ -51,7 +51,8 @@ MAX_SCOPE_DEPTH: Final = 8_000
 _TOKEN: Final = re.compile(
     r"-?(?:[\d.]+(?:e[+-]\d+)?|inf|nan)@\{f[^}]*\}"  # float
     r"|\(-?\d+(?:, -?\d+)+\)"  # vector of integers
-    r"|-?\d+|\(nil\)|\.\w+<\d+>| [^\s\w(-]+ | - | prelu |[A-Za-z_]\w*(?:@\{outer=\d+\})?(?:\.\w+)?\(?|@\{[^}]*\}|, |."
+    r"|-?\d+|\(nil\)|\.\w+<\d+>| [^\s\w(-]+ | - | prelu "
+    r"|[A-Za-z_]\w*(?:@\{outer=\d+\})?(?:\.\w+)?\(?|@\{[^}]*\}|, |."
 )
 _LET: Final = re.compile(r"(\w+)\.(\w+) = (.*?)(?:@\{n=(\d+)\})?")
 _ALLOC: Final = re.compile(r"alloc (\w+)\[(\d+)\](?:\(mem_usage: \d+\))?(?:@\{([^}]*)\})?")
@@ -72,12 +73,13 @@ class ParseError(ValueError):
         self.line, self.text, self.cause = line, text, cause
 
 
-def parse_stmt(text: str, free: dict[str, Var] | None = None) -> Stmt:
+def parse_stmt(text: str, free: dict[str, Var] | None = None, rename: Callable[[str], str] = str) -> Stmt:
     """Parse a kernel or a part of one. Undeclared names are looked up in `free`, or added to it.
 
-    A let or alloc with no `@{n=}` reaches to the end of the block that it is in.
+    A let or alloc with no `@{n=}` reaches to the end of the block that it is in. `rename` names each
+    variable that the kernel defines for itself, in order of definition.
     """
-    parser = _StmtParser({} if free is None else free)
+    parser = _StmtParser({} if free is None else free, rename)
     number, line = 0, ""
     try:
         for number, line in enumerate(text.split("\n"), 1):  # noqa: B007
@@ -291,30 +293,31 @@ class _Open:
     """A statement whose body is still being read."""
 
     close: Callable[[Stmt], Stmt]
-    var: Var | None = None
+    name: str = ""  # of the variable that it binds, as the text has it
     braced: bool = False
     count: int | None = None  # statements in the scope of a let or alloc
     body: list[Stmt] = field(default_factory=list)
 
 
 class _StmtParser(_ExprParser):
-    def __init__(self, free: dict[str, Var]) -> None:
+    def __init__(self, free: dict[str, Var], rename: Callable[[str], str]) -> None:
         super().__init__(free)
+        self.rename = rename
         self.open = [_Open(lambda body: body, braced=True)]
 
-    def begin(self, scope: _Open) -> None:
+    def begin(self, scope: _Open, var: Var | None = None) -> None:
         if len(self.open) > MAX_SCOPE_DEPTH:
             raise ValueError(f"statements are nested more than {MAX_SCOPE_DEPTH} deep")
-        if scope.var is not None:
-            self.bindings.setdefault(scope.var.name, []).append(scope.var)
+        if var is not None:
+            self.bindings.setdefault(scope.name, []).append(var)
         self.open.append(scope)
         if scope.count == 0:
             self.add(self.end())
 
     def end(self) -> Stmt:
         scope = self.open.pop()
-        if scope.var is not None:
-            self.bindings[scope.var.name].pop()
+        if scope.name:
+            self.bindings[scope.name].pop()
         return scope.close(seq(scope.body))
 
     def add(self, stmt: Stmt) -> None:
@@ -328,7 +331,7 @@ class _StmtParser(_ExprParser):
     def end_block(self) -> Stmt:
         while not (scope := self.open[-1]).braced:
             if scope.count is not None:
-                raise ValueError(f"the scope of '{scope.var}' is cut short")
+                raise ValueError(f"the scope of '{scope.name}' is cut short")
             self.add(self.end())
         return self.end()
 
@@ -344,14 +347,13 @@ class _StmtParser(_ExprParser):
         elif line[-1] == "{":
             self.read_opening_brace(line)
         elif match := _ALLOC.fullmatch(line):
-            self.read_alloc(buffer(match[1]), int(match[2]), _Facts(match[3]))
+            self.read_alloc(match[1], int(match[2]), _Facts(match[3]))
         elif " = " not in line:
             self.read_call(line)
         elif match := _LET.fullmatch(line):
-            let = Let(
-                Var(match[1], parse_type(match[2])), None if match[3] == "(nil)" else self.one(match[3])
-            )
-            self.begin(_Open(let.with_body, let.var, count=int(match[4]) if match[4] else None))
+            value = None if match[3] == "(nil)" else self.one(match[3])
+            let = Let(Var(match[1] if value is None else self.rename(match[1]), parse_type(match[2])), value)
+            self.begin(_Open(let.with_body, match[1], count=int(match[4]) if match[4] else None), let.var)
         else:
             self.read_store(line)
 
@@ -369,8 +371,8 @@ class _StmtParser(_ExprParser):
     def read_opening_brace(self, line: str) -> None:
         if match := _FOR.fullmatch(line):
             init, bound, step = (self.one(text) for text in match.groups()[1:4])
-            loop = For(Var(match[1]), init, bound, EMPTY, step, int(match[5] or 1))
-            self.begin(_Open(loop.with_body, loop.var, braced=True))
+            loop = For(Var(self.rename(match[1])), init, bound, EMPTY, step, int(match[5] or 1))
+            self.begin(_Open(loop.with_body, match[1], braced=True), loop.var)
         elif match := re.fullmatch(r"(if|while) \((.*)\) \{", line):
             kind, cond = If if match[1] == "if" else While, self.one(match[2])
             self.begin(_Open(lambda body: kind(cond, body), braced=True))
@@ -379,13 +381,14 @@ class _StmtParser(_ExprParser):
         else:
             raise ValueError("not a statement")
 
-    def read_alloc(self, buf: Var, size: int, facts: _Facts) -> None:
+    def read_alloc(self, name: str, size: int, facts: _Facts) -> None:
         memory = next((memory for memory in Memory if memory.value in facts), Memory.GRF)
         pairs = tuple(
             (int(old), int(new)) for old, new in re.findall(r"(\d+):(\d+)", facts.get("permute", ""))
         )
+        buf = buffer(name if memory is Memory.GLOBAL else self.rename(name))
         alloc = Alloc(buf, size, memory, EMPTY, "bank_conflict" in facts, pairs)
-        self.begin(_Open(alloc.with_body, buf, count=int(facts["n"]) if "n" in facts else None))
+        self.begin(_Open(alloc.with_body, name, count=int(facts["n"]) if "n" in facts else None), buf)
 
     def read_call(self, line: str) -> None:
         if (match := _CALL.fullmatch(line)) is None:
