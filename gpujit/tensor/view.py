@@ -66,6 +66,9 @@ class TensorDim:
     def is_identity(self) -> bool:
         return isinstance(self.expr, Var)
 
+    def position(self, values: Iterable[tuple[Var, Expr]]) -> Expr:
+        return fold_all(_put(self.expr, values))
+
     def mask_at(self, position: Expr, vvars: Sequence[Var], values: Iterable[Expr]) -> Expr:
         if self.mask is None:
             return TRUE
@@ -173,7 +176,7 @@ class View:
     def tensor_coord(self, coord: Coord | None = None, ignore_start: bool = False) -> dict[str, Expr]:
         """Where `coord`, which is relative to the view's start, lies in the tensor."""
         values = self.var_values(coord or {}, ignore_start)
-        return {DIMS[i]: fold_all(_put(tdim.expr, values)) for i, tdim in enumerate(self.tdims)}
+        return {DIMS[i]: tdim.position(values) for i, tdim in enumerate(self.tdims)}
 
     def var_values(self, coord: Coord, ignore_start: bool = False) -> list[tuple[Var, Expr]]:
         values = []

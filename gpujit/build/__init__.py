@@ -1,0 +1,1 @@
+"""What the builders share: schedules, messages, reorders, reductions and the epilogue."""
