@@ -51,26 +51,48 @@ COMPARISONS: Final = frozenset({Op.LT, Op.LE, Op.GT, Op.GE, Op.EQ, Op.NE})
 BITWISE: Final = frozenset({Op.AND, Op.OR, Op.XOR})
 COMMUTATIVE: Final = BITWISE | {Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.EQ, Op.NE}
 
+# Bits of `Expr.holds`, with which a pass skips a whole subtree at once.
+HOLDS_LOAD: Final = 1
+HOLDS_DIVISION: Final = 2  # `/` or `%`
+HOLDS_LOGIC: Final = 4  # `&&` or `||` of scalar bools
+HOLDS_TERNARY: Final = 8
+HOLDS_FOLDABLE: Final = 16  # a node that `fold` may change
+HOLDS_SUM: Final = 32  # a binary `+`
+HOLDS_NARY: Final = 64  # a node of the simplifier's n-ary form
+_HOLDS_OF_OP: Final = dict.fromkeys(Op, 0) | {
+    Op.DIV: HOLDS_DIVISION,
+    Op.MOD: HOLDS_DIVISION,
+    Op.ADD: HOLDS_SUM,
+}
+
 _interned: Final[dict[tuple[object, ...], Any]] = {}
 _caches: Final[list[dict[Any, Any]]] = []
 _NO_VARIABLES: Final[frozenset[Var]] = frozenset()
 
 
 class Expr:
-    __slots__ = ("__weakref__", "_key", "_variables", "children", "text", "type")
+    __slots__ = ("__weakref__", "_key", "_variables", "children", "holds", "text", "type")
     __match_args__: ClassVar[tuple[str, ...]] = ()
 
     type: Type
     children: tuple[Expr, ...]  # in the order that oneDNN visits them
+    holds: int
     text: str | None  # the printer's cache
     _key: Expr | None
     _variables: frozenset[Var] | None
 
+    _find: ClassVar[Callable[[tuple[object, ...]], Any]] = _interned.get
+
     @classmethod
-    def _create(cls, fields: tuple[object, ...] | None, type_: Type, children: tuple[Expr, ...]) -> Any:
+    def _create(
+        cls, fields: tuple[object, ...] | None, type_: Type, children: tuple[Expr, ...], holds: int = 0
+    ) -> Any:
         self = object.__new__(cls)
         self.type = type_
         self.children = children
+        for child in children:
+            holds |= child.holds
+        self.holds = holds
         self.text = self._key = self._variables = None
         if fields is not None:
             _interned[fields] = self
@@ -82,6 +104,11 @@ class Expr:
     def with_children(self, children: Sequence[Expr]) -> Expr:
         """The same operation on other operands, unfolded."""
         return self
+
+    def map_children(self, change: Callable[[Expr], Expr]) -> Expr:
+        """This node on changed operands, unfolded; itself if none changed."""
+        children = tuple([change(child) for child in self.children])
+        return self if children == self.children else self.with_children(children)
 
     @property
     def variables(self) -> frozenset[Var]:
@@ -98,10 +125,16 @@ class Expr:
     def key(self) -> Expr:
         """One stand-in for all that oneDNN calls equal, which ignores commutative order. Never print it."""
         if (key := self._key) is None:
-            keys = [child.key for child in self.children]
-            if isinstance(self, Binary) and self.op in COMMUTATIVE:
-                keys.sort(key=id)
-            key = self._key = self.with_children(keys)
+            if type(self) is Binary:
+                a, b = self.a.key, self.b.key
+                key = (
+                    Binary(self.op, b, a)
+                    if self.op in COMMUTATIVE and _after(a, b)
+                    else Binary(self.op, a, b)
+                )
+            else:
+                key = self.with_children([child.key for child in self.children])
+            self._key = key._key = key
         return key
 
     def __repr__(self) -> str:
@@ -255,7 +288,8 @@ class Neg(Expr):
     def __new__(cls, a: Expr) -> Neg:
         if (self := _interned.get(fields := (cls, a))) is None:
             promoted = a.type.is_int and a.type.size < 4
-            self = cls._create(fields, S32.x(a.type.lanes) if promoted else a.type, (a,))
+            type_ = S32.x(a.type.lanes) if promoted else a.type
+            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * is_const(a))
             self.a = a
         return self
 
@@ -272,12 +306,27 @@ class Binary(Expr):
 
     def __new__(cls, op: Op, a: Expr, b: Expr) -> Binary:
         if (self := _interned.get(fields := (cls, op, a, b))) is None:
-            self = cls._create(fields, _binary_type(op, a, b), (a, b))
-            self.op, self.a, self.b = op, a, b
+            self = _interned[fields] = object.__new__(cls)  # `_create`, inlined for the commonest node
+            self.op, self.a, self.b, self.children = op, a, b, (a, b)
+            self.text = self._key = self._variables = None
+            holds = a.holds | b.holds | _HOLDS_OF_OP[op]
+            if a.type is S32 and b.type is S32:
+                self.type = BOOL if op in COMPARISONS else S32
+            else:
+                self.type = _binary_type(op, a, b)
+                if self.type is BOOL and op in BITWISE:
+                    holds |= HOLDS_LOGIC
+            if type(a) in _MAY_BE_CONST and type(b) in _MAY_BE_CONST and is_const(a) and is_const(b):
+                holds |= HOLDS_FOLDABLE
+            self.holds = holds
         return self
 
     def with_children(self, children: Sequence[Expr]) -> Expr:
         return Binary(self.op, children[0], children[1])
+
+    def map_children(self, change: Callable[[Expr], Expr]) -> Expr:
+        a, b = change(self.a), change(self.b)
+        return self if a is self.a and b is self.b else Binary(self.op, a, b)
 
 
 class Ternary(Expr):
@@ -296,7 +345,7 @@ class Ternary(Expr):
                 type_ = S32 if a.type.is_signed else U32
             else:
                 type_ = common_type(a.type, common_type(b.type, c.type))
-            self = cls._create(fields, type_, (a, b, c))
+            self = cls._create(fields, type_, (a, b, c), HOLDS_TERNARY)
             self.op, self.a, self.b, self.c = op, a, b, c
         return self
 
@@ -315,7 +364,8 @@ class Select(Expr):
 
     def __new__(cls, cond: Expr, a: Expr, b: Expr) -> Select:
         if (self := _interned.get(fields := (cls, cond, a, b))) is None:
-            self = cls._create(fields, common_type(a.type, b.type), (cond, a, b))
+            holds = HOLDS_FOLDABLE * isinstance(cond, Const)
+            self = cls._create(fields, common_type(a.type, b.type), (cond, a, b), holds)
             self.cond, self.a, self.b = cond, a, b
         return self
 
@@ -331,7 +381,7 @@ class Cast(Expr):
 
     def __new__(cls, type_: Type, a: Expr, saturate: bool = False) -> Cast:
         if (self := _interned.get(fields := (cls, type_, a, saturate))) is None:
-            self = cls._create(fields, type_, (a,))
+            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * isinstance(a, Const))
             self.a, self.saturate = a, saturate
         return self
 
@@ -359,7 +409,7 @@ class Load(Expr):
         if stride == type_.base.size:
             stride = None
         if (self := _interned.get(fields := (cls, type_, buf, offset, stride))) is None:
-            self = cls._create(fields, type_, (buf,))
+            self = cls._create(fields, type_, (buf,), HOLDS_LOAD)
             self.buf, self.offset, self.stride = buf, offset, stride
         return self
 
@@ -396,9 +446,10 @@ class Shuffle(Expr):
 
     def __new__(cls, children: tuple[Expr, ...], indices: tuple[int, ...]) -> Shuffle:
         if (self := _interned.get(fields := (cls, children, indices))) is None:
-            lane = children[0].type
+            lane = common_type(children[0].type, children[0].type)
             for child in children:
-                lane = common_type(lane, child.type)
+                if child.type is not lane:
+                    lane = common_type(lane, child.type)
             self = cls._create(fields, lane.x(len(indices)), children)
             self.indices = indices
         return self
@@ -425,14 +476,21 @@ class Shuffle(Expr):
         return Shuffle(tuple([self.children[i] for i in renumbered]), indices)
 
 
+_MAY_BE_CONST: Final = frozenset({Int, Bool, Float, Shuffle})
+
+
+def _after(a: Expr, b: Expr) -> bool:
+    """Any total order would do. With constants last, most nodes are their own key."""
+    a_const, b_const = isinstance(a, Const), isinstance(b, Const)
+    return a_const if a_const != b_const else id(a) > id(b)
+
+
 def round_to_f32(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 def _binary_type(op: Op, a: Expr, b: Expr) -> Type:
     left, right = a.type, b.type
-    if left is S32 and right is S32:
-        return BOOL if op in COMPARISONS else S32
     lanes = max(left.lanes, right.lanes)
     if op in COMPARISONS:
         return BOOL.x(lanes)
@@ -538,7 +596,7 @@ def broadcast(scalar: Operand, lanes: int) -> Expr:
 def is_const(expr: Expr) -> bool:
     """Whether `expr` is a constant or a shuffle of constants."""
     if isinstance(expr, Shuffle):
-        return all(isinstance(child, Const) for child in expr.children)
+        return isinstance(expr.children[0], Const) and all(isinstance(x, Const) for x in expr.children)
     return isinstance(expr, Const)
 
 
@@ -611,7 +669,7 @@ def fold(expr: Expr) -> Expr:
 
 def fold_all(expr: Expr) -> Expr:
     """`fold`, from the leaves up."""
-    if not expr.children:
+    if not expr.holds & HOLDS_FOLDABLE:
         return expr
     if (folded := _folded.get(expr)) is None:
         folded = _folded[expr] = fold(expr.with_children([fold_all(child) for child in expr.children]))

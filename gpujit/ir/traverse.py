@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
@@ -9,6 +10,9 @@ from gpujit.ir.expr import Expr, Var
 from gpujit.ir.stmt import Alloc, ExprMap, For, Group, Let, Stmt, StmtMap
 
 S = TypeVar("S", bound=Stmt)
+
+# Each let or alloc nests the rest of its block, so a long kernel is thousands of statements deep.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 100_000))
 
 
 def walk(root: Stmt) -> Iterator[Stmt]:
@@ -71,8 +75,7 @@ def bottom_up(rule: ExprMap, memo: dict[Expr, Expr] | None = None) -> ExprMap:
 
     def visit(expr: Expr) -> Expr:
         if (result := done.get(expr)) is None:
-            children = tuple([visit(child) for child in expr.children])
-            result = done[expr] = rule(expr if children == expr.children else expr.with_children(children))
+            result = done[expr] = rule(expr.map_children(visit))
         return result
 
     return visit
@@ -87,7 +90,7 @@ def substitution(values: Mapping[Var, Expr]) -> ExprMap:
         if replaced.isdisjoint(expr.variables):
             return expr
         if (result := done.get(expr)) is None:
-            result = done[expr] = expr.with_children([visit(child) for child in expr.children])
+            result = done[expr] = expr.map_children(visit)
         return result
 
     return visit
