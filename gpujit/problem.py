@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
@@ -125,6 +126,23 @@ class ConvProblem:
     alg: str = "direct"
     attrs: Attributes = Attributes()
     v2: bool = False  # the v2 generator was asked for
+    # In elements, one for each dimension. A tensor that has them has the tag `any`.
+    src_strides: tuple[int, ...] = ()
+    wei_strides: tuple[int, ...] = ()
+    dst_strides: tuple[int, ...] = ()
+
+    @property
+    def src_shape(self) -> tuple[int, ...]:
+        return (self.mb, self.ic, *(axis.input for axis in self.axes))
+
+    @property
+    def wei_shape(self) -> tuple[int, ...]:
+        shape = (self.oc // self.groups, self.ic // self.groups, *(axis.kernel for axis in self.axes))
+        return (self.groups, *shape) if self.has_groups else shape
+
+    @property
+    def dst_shape(self) -> tuple[int, ...]:
+        return (self.mb, self.oc, *(axis.output for axis in self.axes))
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,5 +157,23 @@ class PoolProblem:
     alg: str = "max"  # or "avg_p", "avg_np"
     attrs: Attributes = Attributes()
 
+    @property
+    def src_shape(self) -> tuple[int, ...]:
+        return (self.mb, self.ic, *(axis.input for axis in self.axes))
+
+    @property
+    def dst_shape(self) -> tuple[int, ...]:
+        return (self.mb, self.ic, *(axis.output for axis in self.axes))
+
 
 Problem: TypeAlias = ConvProblem | PoolProblem
+
+
+def expand_tag(tag: str, ndims: int) -> str:
+    """Spell out the `x` of a tag, which stands for all dimensions after the last one named."""
+    if "x" not in tag:
+        return tag
+    letters = "abcdefghijkl"
+    first = max((index + 1 for index, letter in enumerate(letters) if letter in tag), default=0)
+    spelled = tag.replace("x", letters[max(first, 2) : ndims], 1)
+    return re.sub(r"\d*(\D)", lambda part: "" if part[1].lower() in letters[ndims:] else part[0], spelled)
