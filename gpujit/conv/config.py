@@ -157,6 +157,10 @@ class Setup:
     pad_slm: bool
     pad_blocks: Blocks  # the layouts pad each dimension to a multiple of this
 
+    @property
+    def default_regs(self) -> int:
+        return 256 if self.gpu.has_large_grf and self.fma.is_systolic else 128
+
     def tensor(self, name: str) -> Tensor:
         return {"src": self.src, "wei": self.wei, "dst": self.dst}[name]
 

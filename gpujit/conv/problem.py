@@ -67,6 +67,10 @@ class Conv:
         return is_fp8(self.original.src_type) or is_fp8(self.original.wei_type)
 
     @property
+    def is_small_ic(self) -> bool:
+        return is_small(self.original.src_type, self.ic)
+
+    @property
     def with_bias(self) -> bool:
         return self.original.bia_type is not None
 
@@ -139,3 +143,27 @@ def default_mad_block(type_: Type) -> int:
 def is_small(type_: Type, channels: int) -> bool:
     """Whether the channels fill half a default block at most."""
     return channels <= default_mad_block(type_) // 2
+
+
+def is_int8(type_: Type) -> bool:
+    return type_.is_int and type_.bits == 8
+
+
+def tensor_type(problem: ConvProblem, name: str) -> Type:
+    return {"src": problem.src_type, "wei": problem.wei_type, "dst": problem.dst_type}[name]
+
+
+def tensor_dims(problem: ConvProblem, name: str) -> tuple[int, ...]:
+    """The sizes of `src`, `wei` or `dst` as the user sees them."""
+    return problem.src_shape if name == "src" else problem.wei_shape if name == "wei" else problem.dst_shape
+
+
+def pad_states(axis: Axis, limited: bool = True) -> int:
+    """In how many ways a stride-1 window can overlap the padding: the size of a zero-point table."""
+    if axis.kernel == 1:
+        return 1
+    last_start = (axis.output - 1) * axis.stride
+    states = 1 + last_start
+    if axis.input > axis.extent:
+        states = 1 + min(last_start, axis.padding) + max(axis.right_padding, 0)
+    return min(states, axis.padding + min(axis.input, axis.extent)) if limited else states
