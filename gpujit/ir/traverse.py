@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 from gpujit.ir.expr import Expr, Var
 from gpujit.ir.stmt import Alloc, ExprMap, For, Group, Let, Stmt, StmtMap
 
 S = TypeVar("S", bound=Stmt)
-
-# Each let or alloc nests the rest of its block, so a long kernel is thousands of statements deep.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 100_000))
 
 
 def walk(root: Stmt) -> Iterator[Stmt]:
@@ -56,6 +52,15 @@ def rewrite_stmts(root: Stmt, change: StmtMap) -> Stmt:
 
     def visit(stmt: Stmt) -> Stmt:
         return change(stmt.map_children(visit))
+
+    return visit(root)
+
+
+def rewrite_leaves(root: Stmt, kind: type[S], change: Callable[[S], Stmt]) -> Stmt:
+    """Apply `change` to each outermost statement of `kind`, such as every call."""
+
+    def visit(stmt: Stmt) -> Stmt:
+        return change(stmt) if type(stmt) is kind else stmt.map_children(visit)
 
     return visit(root)
 

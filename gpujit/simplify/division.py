@@ -77,7 +77,7 @@ class Divisions:
         return sum((self.split(part // b) for part in more), self.split(first // b))
 
     def split_small_rest(self, op: Op, a: Nary, b: Expr) -> Expr | None:
-        """With `g` dividing `m` and `b`, and `0 <= r < g`: adding `r` to `m` never crosses a multiple of `b`."""
+        """With `g` dividing `m` and `b`, and `0 <= r < g`: adding `r` to `m` crosses no multiple of `b`."""
         if type(b) is not Int:
             return None
         step = max(gcd(b.value, self.const_factor(term)) for term in a.children)
