@@ -151,7 +151,9 @@ def reorder_sum(expr: Expr, wide_first: bool) -> Expr:
     """Gather the 64-bit terms of an n-ary sum of three or more at one end."""
     if type(expr) is not Nary or expr.op is not ADD or len(expr.children) <= 2 or not _is_wide(expr):
         return expr
-    return Nary(ADD, tuple(sorted(expr.children, key=lambda term: _is_wide(term) != wide_first)))
+    terms = sorted(expr.children, key=lambda term: _is_wide(term) != wide_first)
+    # oneDNN's way back to binary form moves the constant to the end, unless it has no term to convert.
+    return make_nary(ADD, terms) if any(term.holds & HOLDS_NARY for term in terms) else Nary(ADD, tuple(terms))
 
 
 def _is_wide(expr: Expr) -> bool:
