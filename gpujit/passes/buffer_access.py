@@ -1,0 +1,81 @@
+"""verify_buffer_access: check that every access to registers stays inside its buffer. It changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from gpujit.errors import PassError
+from gpujit.ir.context import Context
+from gpujit.ir.expr import ZERO, Expr, Load, Var, as_int, base_of, offset_of
+from gpujit.ir.funcs import REGS, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
+from gpujit.ir.stmt import Alloc, Call, Group, Stmt, Store
+from gpujit.ir.traverse import subexpressions
+from gpujit.ir.types import F32
+from gpujit.passes.editing import reads_registers
+
+Access: TypeAlias = tuple[Expr | None, int]  # an address, and the bytes from it on
+
+
+def verify_buffer_access(root: Stmt, context: Context) -> Stmt:
+    sizes: dict[Var, int] = {}
+    room: dict[Expr | None, int] = {}  # bytes from an address to the end of its buffer
+    checked_groups: set[Stmt] = set()
+
+    def check(stmt: Stmt, address: Expr | None, size: int) -> None:
+        if address is None or (buf := base_of(address)) not in sizes:
+            raise PassError("verify_buffer_access", stmt, f"'{address}' is not allocated")
+        start = offset_of(address)
+        room[address] = sizes[buf] - start
+        if size > room[address]:
+            reason = f"bytes {start} to {start + size} of '{buf}' are used, and it has {sizes[buf]}"
+            raise PassError("verify_buffer_access", stmt, reason)
+
+    def visit(stmt: Stmt) -> None:
+        if type(stmt) is Alloc:
+            sizes[stmt.buf] = stmt.size
+        elif type(stmt) is Group:
+            if stmt in checked_groups:
+                return
+            checked_groups.add(stmt)
+        else:
+            for address, size in (
+                _by_call(stmt, context.grf_size) if type(stmt) is Call else _by_operands(stmt)
+            ):
+                if size > room.get(address, -1):
+                    check(stmt, address, size)
+        for child in stmt.children:
+            visit(child)
+
+    visit(root)
+    return root
+
+
+def _by_call(call: Call, grf_size: int) -> Iterable[Access]:
+    func, args = call.func, call.args
+    if isinstance(func, (Mad, Dpas)):
+        dst, acc, src1, src2 = args
+        size = func.dst_size
+        return (
+            (dst, size),
+            (dst if acc is ZERO else acc, size),
+            (src1, func.src1_size),
+            (src2, func.src2_size),
+        )
+    if isinstance(func, Send):
+        return () if func.op is SendOp.PREFETCH else [(args[REGS], func.payload_size(grf_size))]
+    if isinstance(func, (Reorder, Reduce)):
+        return (args[0], func.dst.size_bytes()), (args[1], func.src.size_bytes())
+    if isinstance(func, Eltwise):
+        return [(args[1], as_int(call.arg(0)) * F32.size)]
+    return ()
+
+
+def _by_operands(stmt: Stmt) -> Iterable[Access]:
+    places = [stmt.target] if type(stmt) is Store else []
+    for expr in stmt.exprs:
+        if reads_registers(expr):
+            places += [node for node in subexpressions(expr) if type(node) is Load]
+    for place in places:
+        lane = place.type.base.size
+        yield place.buf[place.offset], (place.type.lanes - 1) * (place.stride or lane) + lane

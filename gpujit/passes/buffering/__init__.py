@@ -1,0 +1,1 @@
+"""Software pipelining of the compute loop: SLM buffering, prefetching ahead, and unrolling."""

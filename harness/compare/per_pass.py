@@ -1,0 +1,133 @@
+"""Holds our passes against oneDNN's with no builder involved: each alone, or all as a chain."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Final
+
+from gpujit.errors import BadConfig, PassError
+from gpujit.ir.context import Context
+from gpujit.ir.expr import forget_unused_nodes
+from gpujit.ir.parser import parse_stmt
+from gpujit.ir.printer import format_stmt
+from gpujit.ir.ranges import parse_constraints
+from gpujit.ir.stmt import Let, Stmt
+from gpujit.ir.traverse import bound_variable, used_variables, walk
+from gpujit.passes.pipeline import Step
+from harness.compare.ir_text import DiffRow, diff_rows, same_text
+from harness.logs.kernel_log import KernelLog
+from harness.logs.recorded_pipeline import recorded_pipeline
+
+_TEMPORARY: Final = re.compile(r"^ *(?:alloc )?(tmp|h)(?:_(\d+))?(?:\.\w+ = |\[\d+\]\()", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class PassResult:
+    name: str  # as the log has it
+    matched: bool
+    changed: bool  # whether oneDNN's pass changed its input
+    diff: list[DiffRow] = field(default_factory=list)
+    error: str = ""  # why ours gave nothing to compare
+
+
+def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]:
+    """Give each of our passes, or `only` those named, the input that oneDNN's had.
+
+    Raises `Unimplemented` for a log whose passes cannot be run alone.
+    """
+    forget_unused_nodes()
+    steps, context = recorded_pipeline(log)
+    if wrong_order := _order_mismatch(steps, log):
+        return [wrong_order]
+    results = []
+    body: Stmt | None = None  # `text` as IR, if we have it
+    text = ""
+    for index, (step, stage) in enumerate(zip(steps, log.stages, strict=True)):
+        expected = stage.text
+        if only and step.name not in only:
+            body = body if expected == text else None
+        else:
+            if body is None:
+                body = parse_stmt(text) if index else _without_external_lets(parse_stmt(expected))
+            _assume_ranges(context, body, log.stages[max(index - 1, 0)].ranges)
+            result, body = _check(step, body, context, text, expected)
+            results.append(result)
+        if expected != text:
+            _reserve_temporaries(context, text := expected)
+    return results
+
+
+def check_chain(log: KernelLog) -> PassResult:
+    """Run all our passes from oneDNN's first stage, and compare the last. A miss names where they part."""
+    forget_unused_nodes()
+    steps, context = recorded_pipeline(log)
+    if wrong_order := _order_mismatch(steps, log):
+        return wrong_order
+    bodies = []
+    try:
+        for body in run_chain(log, steps, context):
+            bodies.append(body)
+    except (PassError, BadConfig) as error:
+        return PassResult(steps[len(bodies)].name, False, True, error=str(error))
+    if not same_text(format_stmt(bodies[-1], annotate=True), log.stages[-1].text):
+        for body, stage in zip(bodies, log.stages, strict=True):
+            if not same_text(ours := format_stmt(body, annotate=True), stage.text):
+                return PassResult(stage.name, False, True, diff_rows(stage.text, ours))
+    return PassResult(steps[-1].name, True, True)
+
+
+def run_chain(log: KernelLog, steps: list[Step], context: Context) -> Iterator[Stmt]:
+    """oneDNN's first stage, then ours."""
+    first = log.stages[0]
+    yield (body := parse_stmt(first.text))
+    _assume_ranges(context, body, first.ranges)
+    _reserve_temporaries(context, first.text)
+    for step in steps[1:]:
+        yield (body := step(body, context))
+
+
+def _check(
+    step: Step, body: Stmt, context: Context, text: str, expected: str
+) -> tuple[PassResult, Stmt | None]:
+    """Also returns our output if it prints exactly as oneDNN's, which spares parsing that."""
+    changed = expected != text
+    try:
+        output = step(body, context)
+    except (PassError, BadConfig) as error:
+        return PassResult(step.name, False, changed, error=str(error)), None
+    ours = text if output is body and text else format_stmt(output, annotate=True)
+    if same_text(ours, expected):
+        return PassResult(step.name, True, changed), output if ours == expected else None
+    return PassResult(step.name, False, changed, diff_rows(expected, ours)), None
+
+
+def _order_mismatch(steps: list[Step], log: KernelLog) -> PassResult | None:
+    names = [step.name for step in steps], [stage.name for stage in log.stages]
+    for ours, theirs in zip_longest(*names, fillvalue="nothing"):
+        if ours != theirs:
+            return PassResult(theirs, False, True, error=f"we run {ours} where oneDNN runs {theirs}")
+    return None
+
+
+def _without_external_lets(first_stage: Stmt) -> Stmt:
+    """The input of the first pass is not logged, but that pass only wraps it."""
+    while isinstance(first_stage, Let) and first_stage.value is None:
+        first_stage = first_stage.body
+    return first_stage
+
+
+def _assume_ranges(context: Context, body: Stmt, ranges: str) -> None:
+    variables = [var for stmt in walk(body) if (var := bound_variable(stmt)) is not None]
+    context.constraints = parse_constraints(ranges, used_variables(body).union(variables))
+
+
+def _reserve_temporaries(context: Context, text: str) -> None:
+    """Number on from oneDNN's temporaries: some passes order their lets by name."""
+    highest: dict[str, int] = {}
+    for stem, number in _TEMPORARY.findall(text):
+        highest[stem] = max(highest.get(stem, 0), int(number or 0))
+    for stem, last in highest.items():
+        context.names.update([stem, *[f"{stem}_{number}" for number in range(1, last + 1)]])

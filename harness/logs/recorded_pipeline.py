@@ -1,0 +1,68 @@
+"""Our passes, set up as a log's configuration says that oneDNN's were."""
+
+from __future__ import annotations
+
+import re
+from math import prod
+from typing import Final
+
+from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.problem import tensor_type, unswapped_operands
+from gpujit.errors import Unimplemented
+from gpujit.hw import GPUS, Gpu
+from gpujit.ir.context import Context
+from gpujit.passes.conv_options import ConvOptions
+from gpujit.passes.conv_pipeline import conv_pipeline
+from gpujit.passes.pipeline import Step
+from gpujit.passes.pool_pipeline import POOL_PIPELINE
+from gpujit.problem import ConvProblem
+from harness.corpus import parse_problem
+from harness.logs.kernel_log import KernelLog
+
+_EXEC_CONFIG: Final = re.compile(r"(\w+),.* SIMD: (\d+), regs: (\d+)")
+_OPERAND_IN_SLM: Final = re.compile(r"^ *alloc [ab]_slm\[(\d+)\]", re.MULTILINE)
+_REDUCED_DIMS: Final = {"dst": "ic kd kh kw", "src": "oc kd kh kw", "wei": "mb od oh ow"}  # by the output
+
+
+def recorded_pipeline(log: KernelLog) -> tuple[list[Step], Context]:
+    """The steps that run for this kernel, and a fresh context with no constraints."""
+    if not log.stages or "@{" not in log.stages[0].text:
+        raise Unimplemented("running single passes on a log that has no annotated stages")
+    if (exec_config := _EXEC_CONFIG.match(log.config.get("Exec config", ""))) is None:
+        raise Unimplemented("running single passes of the v2 generator")
+    context = Context(GPUS[exec_config[1].lower()], int(exec_config[2]), int(exec_config[3]))
+    return [step for step in _steps(log, context.gpu) if step.when], context
+
+
+def _steps(log: KernelLog, gpu: Gpu) -> tuple[Step, ...]:
+    problem = parse_problem(log.args)
+    return conv_pipeline(gpu, _options(log, problem)) if isinstance(problem, ConvProblem) else POOL_PIPELINE
+
+
+def _options(log: KernelLog, problem: ConvProblem) -> ConvOptions:
+    config = log.config
+    words = dict(word.split("=", 1) for word in config["Configuration line"].split() if "=" in word)
+    buffering = parse_overrides(" ".join(f"{key}={words[key]}" for key in "sp" if key in words))
+    slm, prefetch = buffering.slm, buffering.prefetch
+    a, b, c = unswapped_operands(problem)
+
+    def along_k(tile: str) -> int:
+        sizes = dict(re.findall(r"([a-z]+)(\d+)", tile))
+        return prod(int(sizes.get(dim, 1)) for dim in _REDUCED_DIMS[c].split())
+
+    a_type = tensor_type(problem, b if config["AB Swap Transpose"] == "True" else a)
+    x, y, z = map(int, config["Thread group"].split(" x "))
+    return ConvOptions(
+        fma=config["FMA kind"],
+        threads=(x, y, z),
+        k_slicing=along_k(words["T"]) > 1,
+        reduction_bytes=along_k(words["i"]) * a_type.size,
+        unroll=config["Do pipeline unroll"] == "True",
+        reuse_headers=config["Reuse headers"] == "True",
+        prefetch_bufs=prefetch.bufs if prefetch else 0,
+        slm_bufs=slm.bufs if slm else 0,
+        gmem_bufs=int(config["GRF buffers for GMEM load"]),
+        slm_sync_version=slm.sync_version if slm else -1,
+        slm_for_one_operand=slm.a != slm.b if slm else False,
+        slm_buffer_size=sum(map(int, _OPERAND_IN_SLM.findall(log.stages[0].text))),
+    )
