@@ -11,7 +11,8 @@ import gc
 import operator
 import struct
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
 from typing import Any, ClassVar, Final, TypeAlias
 
@@ -685,17 +686,32 @@ def node_cache() -> dict[Any, Any]:
 _folded: Final[dict[Expr, Expr]] = node_cache()
 
 
-def forget_unused_nodes(above: int = 150_000) -> None:
+def forget_unused_nodes(above: int = 20_000) -> None:
     """Free the expressions of finished kernels. Live nodes keep their identity, so it is always safe.
 
     A weak table would do this by itself, at several times the cost for every node built.
     """
     if len(_interned) <= above:
         return
-    nodes = [weakref.ref(node) for node in _interned.values()]
+    nodes = []
+    for node in _interned.values():
+        node._key = None  # most nodes are their own key, a cycle that would keep them alive
+        nodes.append(weakref.ref(node))
     for table in (_interned, *_caches):
         table.clear()
-    gc.collect()
     for reference in nodes:
         if (node := reference()) is not None:
             _interned[node._fields()] = node
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Around the building of a kernel: Python's cycle collector would take a quarter of the time."""
+    forget_unused_nodes()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import ClassVar, Final
 
 _SIGNED: Final = {"s4": 4, "s8": 8, "s16": 16, "s32": 32, "s64": 64}
@@ -104,10 +105,9 @@ HWORD: Final = Type("hword")
 POINTER: Final = Type("byte.ptr")
 
 
+@cache
 def common_type(a: Type, b: Type) -> Type:
     """C's usual arithmetic conversions, with as many lanes as the wider operand."""
-    if a is S32 and b is S32:
-        return S32
     if a.is_float and b.is_float:
         kind = a if a.size > b.size else b
     elif a.is_float or b.is_float:

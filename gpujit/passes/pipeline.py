@@ -25,7 +25,7 @@ class Step:
     when: bool = True
 
     def __call__(self, body: Stmt, context: Context) -> Stmt:
-        start = time.process_time()
+        start = time.process_time() if _stopwatches else 0.0
         try:
             return self.run(body, context)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

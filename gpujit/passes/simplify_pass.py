@@ -6,6 +6,8 @@ branches that are decided and stores of a register to itself.
 
 from __future__ import annotations
 
+from typing import Any
+
 from gpujit.ir.context import Context
 from gpujit.ir.expr import (
     FALSE,
@@ -23,7 +25,7 @@ from gpujit.ir.expr import (
     retype,
 )
 from gpujit.ir.ranges import Constraints
-from gpujit.ir.stmt import EMPTY, Call, For, If, Let, Stmt, Store, While
+from gpujit.ir.stmt import EMPTY, Call, For, Group, If, Let, Stmt, Store, While
 from gpujit.simplify import simplify
 from gpujit.simplify.comparisons import negate
 
@@ -43,7 +45,7 @@ class _Walk:
         self.inlined_vars = self.inlined.keys()
         # Memos that hold for the current constraints and inlined values.
         self.substituted: dict[Expr, Expr] = {}
-        self.done: dict[Expr, Expr] = {}
+        self.done: dict[Any, Any] = {}  # expressions, and the groups that unrolled iterations share
 
     def substitute(self, expr: Expr) -> Expr:
         if self.inlined_vars.isdisjoint(expr.variables):
@@ -102,6 +104,10 @@ class _Walk:
             cond = self.whole(stmt.cond)
             body = EMPTY if cond is FALSE else self.visit(stmt.body)
             return EMPTY if body is EMPTY else While(cond, body)
+        if type(stmt) is Group:
+            if stmt not in self.done:
+                self.done[stmt] = stmt.map_children(self.visit)
+            return self.done[stmt]
         return stmt.map_children(self.visit)
 
     def let(self, stmt: Let) -> Stmt:

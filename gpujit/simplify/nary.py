@@ -153,7 +153,9 @@ def reorder_sum(expr: Expr, wide_first: bool) -> Expr:
         return expr
     terms = sorted(expr.children, key=lambda term: _is_wide(term) != wide_first)
     # oneDNN's way back to binary form moves the constant to the end, unless it has no term to convert.
-    return make_nary(ADD, terms) if any(term.holds & HOLDS_NARY for term in terms) else Nary(ADD, tuple(terms))
+    return (
+        make_nary(ADD, terms) if any(term.holds & HOLDS_NARY for term in terms) else Nary(ADD, tuple(terms))
+    )
 
 
 def _is_wide(expr: Expr) -> bool:
