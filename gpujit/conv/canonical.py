@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from math import prod
 
 from gpujit.conv.problem import Conv, is_fp8, is_int8, tensor_dims, tensor_type, unswapped_operands
@@ -76,9 +77,7 @@ def _can_flatten(problem: ConvProblem, given: Mapping[str, Layout | None]) -> bo
 
 def _is_spatially_dense(plain: Layout) -> bool:
     blocks = sorted(plain.blocks)[2:]
-    return all(
-        outer.stride == inner.size * inner.stride for outer, inner in zip(blocks, blocks[1:], strict=False)
-    )
+    return all(outer.stride == inner.size * inner.stride for outer, inner in pairwise(blocks))
 
 
 def _post_ops_span_space(problem: ConvProblem, spatial: tuple[int, ...]) -> bool:

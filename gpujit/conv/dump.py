@@ -24,10 +24,11 @@ def dump_config(cfg: Config, estimated_regs: int) -> dict[str, str]:
             )
     groups, threads, eus = prod(cfg.kernel_grid), prod(cfg.tg_grid), cfg.gpu.eus_per_subslice
     busy = utilization(groups, cfg.gpu.eus // eus * max(eus // threads, 1))
+    resident = wave_utilization(cfg, cfg.regs)
     return dump | {
         "Kernel grid": " x ".join(map(str, cfg.kernel_grid)),
         "Thread group": " x ".join(map(str, cfg.tg_grid)),
-        "Threads": f"{groups * threads} (utilization: {busy:g}% thread, {wave_utilization(cfg, cfg.regs):g}% wave)",
+        "Threads": f"{groups * threads} (utilization: {busy:g}% thread, {resident:g}% wave)",
         "FMA kind": cfg.fma.value,
         "SLM buffering": f"A: {cfg.slm.a}, B: {cfg.slm.b}, buffers: {cfg.slm.bufs}, pad: {cfg.pad_slm}",
         "GRF buffers for GMEM load": str(cfg.slm.gmem_bufs),

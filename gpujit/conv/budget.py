@@ -1,0 +1,31 @@
+"""Whether a finished kernel fits the GPU. The plan's estimate covers the main loop alone."""
+
+from __future__ import annotations
+
+from gpujit.conv.config import RESERVED_REGS, Config
+from gpujit.errors import OverBudget
+from gpujit.ir.scopes import peak_regs
+from gpujit.ir.stmt import Alloc, Memory, Stmt
+from gpujit.ir.traverse import walk
+
+
+def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
+    """`spare_regs` are kept free for the arguments and temporaries that only machine code has."""
+    gpu = cfg.gpu
+    allocs = [stmt for stmt in walk(body) if type(stmt) is Alloc]
+    needed = peak_regs(body, gpu.grf_size) + spare_regs
+    if cfg.tg_grid[2] > 1:
+        needed = max(needed, _regs_to_reduce(allocs, gpu.grf_size))
+    if needed > cfg.regs:
+        raise OverBudget(f"{cfg.tiling}: over the register budget: needs {needed} of {cfg.regs}")
+    if (slm := sum(alloc.size for alloc in allocs if alloc.memory is Memory.SLM)) > gpu.max_slm_bytes:
+        raise OverBudget(f"{cfg.tiling}: over the SLM budget: needs {slm} of {gpu.max_slm_bytes} bytes")
+
+
+def _regs_to_reduce(allocs: list[Alloc], grf_size: int) -> int:
+    """Summing over threads takes one unbroken range, which cannot span the C that lies among A and B."""
+    sizes = {alloc.buf.name: alloc.register_bytes(grf_size) for alloc in allocs if alloc.bank_conflict}
+    largest = max(alloc.register_bytes(grf_size) for alloc in allocs if not alloc.bank_conflict)
+    if largest <= sum(size for name, size in sizes.items() if name != "c"):
+        return 0
+    return RESERVED_REGS + (sum(sizes.values()) + largest) // grf_size

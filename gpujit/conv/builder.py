@@ -1,0 +1,82 @@
+"""From a convolution and a `cfg` text to its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Final
+
+from gpujit.conv.arguments import argument_names, arguments, zero_point_table
+from gpujit.conv.budget import check_budget
+from gpujit.conv.buffering import settle
+from gpujit.conv.config import RESERVED_REGS, Config, Setup, Tiling
+from gpujit.conv.configure import configure
+from gpujit.conv.dump import dump_config
+from gpujit.conv.ir_builder import build_stages
+from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.planner import make_plan
+from gpujit.conv.setup import make_setup
+from gpujit.conv.tiler import ranked_tilings
+from gpujit.errors import BadConfig
+from gpujit.hw import Gpu
+from gpujit.kernel import Kernel, Launch
+from gpujit.problem import ConvProblem
+
+_MAX_ATTEMPTS: Final = 100
+
+
+def build(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Kernel:
+    """Our tiler chooses whichever of `l=`, `T=` and `i=` the text leaves out."""
+    setup = make_setup(problem, gpu, parse_overrides(cfg))
+    failures = []
+    for tiling in islice(_tilings(setup), _MAX_ATTEMPTS):
+        try:
+            return _build_tiling(setup, tiling, cfg)
+        except BadConfig as failure:
+            failures.append(failure)
+    raise failures[0] if failures else BadConfig(f"no tiling suits this problem with cfg '{cfg}'")
+
+
+def legal_tilings(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Iterator[str]:
+    """The `cfg` text of each tiling that makes a kernel, starting with the one that `build` picks."""
+    setup = make_setup(problem, gpu, parse_overrides(cfg))
+    for tiling in _tilings(setup):
+        try:
+            yield _build_tiling(setup, tiling, cfg).cfg
+        except BadConfig:
+            continue
+
+
+def _forced_tiling(setup: Setup) -> Tiling | None:
+    forced = setup.overrides
+    if forced.loop is None or forced.tg is None or forced.iter is None:
+        return None
+    return Tiling(forced.loop, forced.tg, forced.iter)
+
+
+def _tilings(setup: Setup) -> Iterable[Tiling]:
+    return [forced] if (forced := _forced_tiling(setup)) else ranked_tilings(setup)
+
+
+def _build_tiling(setup: Setup, tiling: Tiling, text: str) -> Kernel:
+    others = [word for word in text.split() if word[:2] not in ("l=", "T=", "i=")]
+    text = " ".join([str(tiling), *others])
+    *hopeful, last = configure(setup, tiling)
+    for cfg in hopeful:
+        try:
+            return _build_config(cfg, text, RESERVED_REGS)
+        except BadConfig:
+            continue
+    # A tiling that was asked for gets the benefit of the doubt, as there is no other to turn to.
+    return _build_config(last, text, 0 if _forced_tiling(setup) else RESERVED_REGS)
+
+
+def _build_config(cfg: Config, text: str, spare_regs: int) -> Kernel:
+    plan = make_plan(cfg)
+    facts = plan.facts
+    cfg = settle(cfg, facts)
+    stages, body = build_stages(cfg, plan, argument_names(cfg))
+    check_budget(cfg, body, spare_regs)
+    launch = Launch(cfg.gpu, cfg.simd, cfg.regs, cfg.kernel_grid, cfg.tg_grid, cfg.walk_order, dict(cfg.grid))
+    dump = dump_config(cfg, facts.estimated_regs)
+    return Kernel(launch, arguments(cfg), stages, body, text, dump, str(plan), zero_point_table(cfg))
