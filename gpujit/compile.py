@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 
 from gpujit.hw import Gpu
-from gpujit.ir.expr import forget_unused_nodes
+from gpujit.ir.expr import building
 from gpujit.kernel import Kernel
 from gpujit.problem import PoolProblem, Problem
 
@@ -15,8 +15,9 @@ def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "") -> Kernel:
 
     Raises `Declined`, `Unimplemented` or `BadConfig`.
     """
-    forget_unused_nodes()
     # Imported on demand: start-up time is a target, and a run often needs only one builder.
     package = "pool" if isinstance(problem, PoolProblem) else "conv_v2" if problem.v2 else "conv"
-    kernel: Kernel = import_module(f"gpujit.{package}.builder").build(problem, gpu, cfg)
+    builder = import_module(f"gpujit.{package}.builder")
+    with building():
+        kernel: Kernel = builder.build(problem, gpu, cfg)
     return kernel

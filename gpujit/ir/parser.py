@@ -43,7 +43,7 @@ from gpujit.ir.funcs import (
 )
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, seq
-from gpujit.ir.types import HWORD, OWORD, POINTER, S32, U16, U64, Type, find_type, parse_type
+from gpujit.ir.types import HWORD, OWORD, POINTER, S32, U16, U32, U64, Type, find_type, parse_type
 
 MAX_EXPR_DEPTH: Final = 1_000
 MAX_SCOPE_DEPTH: Final = 8_000
@@ -64,6 +64,7 @@ _SEND: Final = re.compile(
 _INFIX: Final = {f" {op.value} ": op for op in Op}
 _PREFIX: Final = {op.value: op for op in Op if op.value[0].isalpha()}
 _BUILTINS: Final = {builtin.value: builtin for builtin in Builtin}
+_UNDECLARED_TYPES: Final = ((r"local_id\d", U16), (r"\w+_magic", U64), (r"\w+_grid_size", U32))
 _LITERALS: Final = {"true": TRUE, "false": FALSE}
 
 
@@ -148,7 +149,7 @@ class _ExprParser:
             return stack[-1 - int(skip[:-1])]
         if name not in self.free:
             # v2's first stage uses its arguments before anything declares them.
-            guess = U16 if name.startswith("local_id") else U64 if name.endswith("_magic") else type_
+            guess = next((t for pattern, t in _UNDECLARED_TYPES if re.fullmatch(pattern, name)), type_)
             self.free[name] = Var(name, guess)
         return self.free[name]
 

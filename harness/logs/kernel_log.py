@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final
+from typing import Any, Final, TextIO
 
 _HEAD: Final = re.compile(r"\n\[[ A-Z]{5}\]\[[^\]\n]*\] ?([^\n]*)")
 _BODY_END: Final = re.compile(r"\n(?!\[[ A-Z]{5}\] )")
@@ -75,9 +75,14 @@ class KernelLog:
         return f"{self.tiling} {self.override}".strip()
 
 
+def open_log(path: Path) -> TextIO:
+    opener: Any = {".xz": lzma.open, ".gz": gzip.open}.get(path.suffix, open)
+    stream: TextIO = opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    return stream
+
+
 def read_log(path: Path) -> KernelLog:
-    opener = {".xz": lzma.open, ".gz": gzip.open}.get(path.suffix, open)
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:  # type: ignore[operator]
+    with open_log(path) as stream:
         return parse_log(stream.read(), str(path))
 
 

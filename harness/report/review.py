@@ -1,0 +1,90 @@
+"""A run held against last night's and against the failures that are already known."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.report.known_failures import KnownFailures
+from harness.status import Status
+from harness.sweep.result import Result
+from harness.sweep.run_folder import Run
+
+
+@dataclass(slots=True)
+class Review:
+    run: Run
+    has_baseline: bool = False
+    failures: list[Result] = field(default_factory=list)  # these fail the run
+    still_failing: list[Result] = field(default_factory=list)
+    fixed: list[Result] = field(default_factory=list)
+    changed: list[Result] = field(default_factory=list)  # the kernel is not the baseline's
+    no_longer_checked: list[Result] = field(default_factory=list)  # as the baseline has them
+    expected: list[tuple[Result, str]] = field(default_factory=list)  # with the known reason
+    now_passing: list[tuple[Result, str]] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        done = any(result.checked or result.status is Status.LISTED for result in self.run.results)
+        return int(bool(self.failures) or not done)
+
+
+def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | None = None) -> Review:
+    review = Review(run, has_baseline=baseline is not None)
+    earlier: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in baseline.results if baseline else ():
+        earlier[result.gpu, result.problem or result.command].append(result)
+    for result in run.results:
+        before = _counterpart(result, earlier[result.gpu, result.problem or result.command])
+        reason = known.reason_for(result) if known else None
+        if before and result.kernel_digest and before.kernel_digest not in ("", result.kernel_digest):
+            review.changed.append(result)
+        if not result.failed:
+            if result.checked and reason:
+                review.now_passing.append((result, reason))
+            if result.checked and before and before.failed:
+                review.fixed.append(result)
+        elif reason:
+            review.expected.append((result, reason))
+        elif before and _no_worse(result, before):
+            review.still_failing.append(result)
+        else:
+            review.failures.append(result)
+    checked = {(result.gpu, result.problem or result.command) for result in run.results if result.checked}
+    review.no_longer_checked = [
+        result
+        for key, results in earlier.items()
+        if key not in checked
+        for result in results
+        if result.checked
+    ]
+    return review
+
+
+def _counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
+    """The same case, or the problem's only one if its tiling has changed."""
+    same = [c for c in candidates if c.id == result.id] or [c for c in candidates if c.cfg == result.cfg]
+    return same[0] if same else candidates[0] if len(candidates) == 1 else None
+
+
+def _no_worse(result: Result, before: Result) -> bool:
+    if result.status.is_failure and (before.status, before.kind) != (result.status, result.kind):
+        return False
+    return result.structure != "diverged" or before.structure == "diverged"
+
+
+def group_by_cause(failures: Sequence[Result]) -> list[tuple[str, list[Result]]]:
+    """The largest group first, each with its smallest case first."""
+    groups: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in failures:
+        groups[cause_of(result)].append(result)
+    ordered = sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))
+    return [(cause, sorted(results, key=lambda result: result.flops)) for cause, results in ordered]
+
+
+def cause_of(result: Result) -> str:
+    """What a sweep can tell without bisecting. Where the IR parts, that explains the values too."""
+    if result.structure == "diverged" and result.first_divergence:
+        return f"diverges at {result.first_divergence}"
+    return f"{result.family.partition(' ')[0]} {result.kind or result.status.value}".strip()

@@ -1,0 +1,1 @@
+"""Running many cases: planning them, checking one, workers, and the run folder."""

@@ -1,0 +1,154 @@
+"""A case is one problem on one GPU with one tiling. This turns a command's inputs into cases."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from hashlib import sha256
+from itertools import islice
+from math import prod
+from pathlib import Path
+from typing import Final
+
+from gpujit.errors import BadConfig, Declined, Unimplemented
+from gpujit.hw import GPUS
+from gpujit.problem import ConvProblem, Problem
+from harness.corpus import Entry
+from harness.errors import InputError
+from harness.logs.catalog import LogRef, bundled_logs, find_logs
+
+DEFAULT_GPU: Final = "xe2"
+
+
+class Mode(StrEnum):
+    RUN = "run"
+    DIFF = "diff"
+    PER_PASS = "diff --per-pass"
+    REPLAY = "replay"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    mode: Mode
+    entry: Entry | None  # None for a log that does not say what it is
+    gpu: str
+    cfg: str = ""  # used where there is no log to take it from
+    log: LogRef | None = None
+    stage: str = ""  # to replay: a stage or "all"; by default the final kernel
+    index: int = 0
+    id: str = ""
+
+    @property
+    def flops(self) -> int:
+        return flops(self.entry.problem) if self.entry else 0
+
+
+def flops(problem: Problem) -> int:
+    taps = problem.mb * prod(axis.output * axis.kernel for axis in problem.axes) * problem.ic
+    return 2 * taps * problem.oc // problem.groups if isinstance(problem, ConvProblem) else taps
+
+
+def numbered(cases: Iterable[Case]) -> list[Case]:
+    """Give each case its index, and an id that does not depend on its neighbours or on this machine."""
+    seen: Counter[str] = Counter()
+    result = []
+    for index, case in enumerate(cases):
+        log_name = str(case.log).rpartition("/")[2] if case.log else ""
+        key = "|".join(
+            (case.mode, case.gpu, case.cfg, case.stage, log_name, case.entry.repro if case.entry else "")
+        )
+        seen[key] += 1
+        digest = sha256(f"{key}|{seen[key]}".encode(errors="replace")).hexdigest()[:16]
+        result.append(replace(case, index=index, id=digest))
+    return result
+
+
+def log_cases(mode: Mode, logs: Iterable[LogRef], stage: str = "") -> list[Case]:
+    return numbered(Case(mode, log.entry, log.gpu, log=log, stage=stage) for log in logs)
+
+
+def parse_gpus(text: str) -> list[str]:
+    names = [name for name in text.lower().replace(" ", "").split(",") if name]
+    if unknown := [name for name in names if name not in (*GPUS, "all")]:
+        raise ValueError(f"unknown GPU '{unknown[0]}': choose from {', '.join(GPUS)} or all")
+    return list(GPUS) if "all" in names else list(dict.fromkeys(names))
+
+
+def plan_run(
+    entries: Iterable[Entry] | None,
+    gpus: Sequence[str] = (),
+    cfg: str = "",
+    refs: Sequence[Path] | None = (),
+    tilings: int = 0,
+    warn: Callable[[str], None] = warnings.warn,
+) -> list[Case]:
+    """The cases of `gpujit run`.
+
+    With no `entries`, the problems are those of the logs. With no `gpus`, a problem runs on those that have
+    a log of it, or else on DEFAULT_GPU. `refs` defaults to the bundled logs, and None means no logs at all.
+    `tilings` counts the choices of our tiler to check as well, -1 being all.
+    """
+    logs_of: defaultdict[Problem, list[LogRef]] = defaultdict(list)
+    for log in () if refs is None else find_logs(refs) if refs else bundled_logs():
+        if log.entry:
+            logs_of[log.entry.problem].append(log)
+        else:
+            warn(f"{log}: {log.fault}")
+    if entries is None:
+        entries = [logs[0].entry for logs in logs_of.values() if logs[0].entry]
+    cases: list[Case] = []
+    for entry in entries:
+        logs = logs_of.get(entry.problem, [])
+        targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
+        for gpu in targets[:1] if entry.listed else targets:
+            case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
+            if entry.listed or entry.status:
+                cases.append(case)
+                continue
+            recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], bundled=not refs)
+            cases += [*recorded, *_with_our_tilings(case, entry.problem, tilings)] or [case]
+    return numbered(cases)
+
+
+def _own_gpus(entry: Entry) -> list[str]:
+    try:
+        return parse_gpus(entry.gpu)
+    except ValueError as error:
+        raise InputError(entry.span, str(error)) from None
+
+
+def _with_logs(case: Case, logs: list[LogRef], bundled: bool) -> list[Case]:
+    """A log is a reference only for the kernel that it recorded, and `--cfg` may ask for another."""
+    if not case.cfg:
+        return [replace(case, log=log) for log in logs]
+    recorded = {log: log.read().cfg for log in logs}
+    wanted = _settings(case.cfg).items()
+    if agreeing := [log for log in logs if wanted <= _settings(recorded[log]).items()]:
+        return [replace(case, log=log) for log in agreeing]
+    # The user asked for these logs' tilings, but not for the bundled ones'.
+    return (
+        []
+        if bundled
+        else [replace(case, cfg=f"{cfg} {case.cfg}") for cfg in dict.fromkeys(recorded.values())]
+    )
+
+
+def _settings(cfg: str) -> dict[str, str]:
+    """`key=value` words, or the `--key value` words of a v2 descriptor. The last of a key counts."""
+    return dict(re.findall(r"([\w-]+)[= ]([^\s=]*)(?=\s|$)", cfg)) or {cfg: ""}
+
+
+def _with_our_tilings(case: Case, problem: Problem, count: int) -> Iterator[Case]:
+    if count == 0 or not isinstance(problem, ConvProblem) or problem.v2:
+        return
+    from gpujit.conv.builder import legal_tilings
+
+    try:
+        for tiling in islice(legal_tilings(problem, GPUS[case.gpu], case.cfg), count if count > 0 else None):
+            yield replace(case, cfg=tiling)
+    except (Declined, Unimplemented, BadConfig):
+        return  # the plain case that remains gives the reason

@@ -1,0 +1,131 @@
+"""Worker processes. One that crashes or hangs costs its current job and is replaced."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Job(Generic[T]):
+    task: T
+    timeout: float
+    memory: int = 0  # bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """Stands in for the answer of a worker that never gave one."""
+
+    kind: str  # "crash" or "hang"
+    reason: str
+    seconds: float
+
+
+class _Worker(Generic[T]):
+    def __init__(self, work: Callable[[T, int], object], others: list[Connection]) -> None:
+        # Fork is safe, and saves every import: the parent has no threads and never calls oneDNN.
+        context = multiprocessing.get_context("fork")
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(work, far_end, [self.pipe, *others]), daemon=True)
+        self.process.start()
+        far_end.close()
+        self.started = 0.0
+
+    def give(self, job: Job[T], threads: int) -> None:
+        self.started = time.monotonic()
+        with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
+            self.pipe.send((job.task, threads))
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    def stop(self) -> str:
+        """End the process and say how it ended."""
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+        code = self.process.exitcode or 0
+        return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+
+
+def _serve(work: Callable[[T, int], object], pipe: Connection, inherited: list[Connection]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for connection in inherited:  # or the parent's death would never read as the end of the pipe
+        connection.close()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(work(*pipe.recv()))
+
+
+class Workers(Generic[T, R]):
+    """Runs `work(task, threads)` on `cores` cores, within `memory` bytes."""
+
+    def __init__(self, work: Callable[[T, int], R], cores: int, memory: int) -> None:
+        self.work, self.cores, self.memory = work, cores, memory
+        self.idle: list[_Worker[T]] = []
+        self.busy: dict[_Worker[T], Job[T]] = {}
+
+    def run(self, jobs: Iterable[Job[T]], deadline: float = float("inf")) -> Iterator[tuple[T, R | Lost]]:
+        """Yield each task with its answer as it finishes, until `time.monotonic()` reaches `deadline`.
+
+        Jobs start in order, but one that would not fit in memory waits while later ones go ahead.
+        """
+        queue, busy = deque(jobs), self.busy
+        while (queue or busy) and time.monotonic() < deadline:
+            threads = max(1, self.cores // (len(queue) + len(busy)))
+            while len(busy) < self.cores and (job := _take_fitting(queue, list(busy.values()), self.memory)):
+                worker = self._free_worker()
+                worker.give(job, threads)
+                busy[worker] = job
+            patience = min(deadline - time.monotonic(), *(j.timeout - w.elapsed for w, j in busy.items()))
+            ready = wait([worker.pipe for worker in busy], min(max(patience, 0), 3600))
+            for worker, job in list(busy.items()):
+                if worker.pipe in ready or worker.elapsed >= job.timeout:
+                    del busy[worker]
+                    yield job.task, self._answer(worker, job)
+
+    def close(self) -> None:
+        while self.idle:
+            self.idle.pop().stop()
+        while self.busy:
+            self.busy.popitem()[0].stop()
+
+    def _free_worker(self) -> _Worker[T]:
+        while self.idle:
+            if (worker := self.idle.pop()).process.is_alive():
+                return worker
+            worker.stop()
+        return _Worker(self.work, [other.pipe for other in self.busy])
+
+    def _answer(self, worker: _Worker[T], job: Job[T]) -> R | Lost:
+        if not worker.pipe.poll():
+            worker.stop()
+            return Lost("hang", f"no result within {job.timeout:g} s", worker.elapsed)
+        try:
+            answer: R = worker.pipe.recv()
+        except (EOFError, OSError):
+            worker.process.join(1)
+            return Lost("crash", f"the worker died: {worker.stop()}", worker.elapsed)
+        self.idle.append(worker)
+        return answer
+
+
+def _take_fitting(queue: deque[Job[T]], running: list[Job[T]], memory: int) -> Job[T] | None:
+    free = memory - sum(job.memory for job in running)
+    for index, job in enumerate(queue):
+        if job.memory <= free or not running:
+            del queue[index]
+            return job
+    return None
