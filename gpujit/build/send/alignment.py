@@ -1,0 +1,64 @@
+"""How well aligned a view's start is, whatever the values of its variables.
+
+An alignment is the largest power of two known to divide a value, or 0 for a value known to be zero.
+That of a sum is then the `gcd` of its terms'.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import gcd
+from typing import Final
+
+from gpujit.arith import is_pow2
+from gpujit.ir.expr import ZERO, Binary, Const, Expr, Op, Var
+from gpujit.ir.layout import DIMS
+from gpujit.tensor.view import TensorDim, View
+
+_ENOUGH: Final = 1 << 20
+
+
+def _of(value: int) -> int:
+    return min(value & -value, _ENOUGH)
+
+
+def start_alignments(view: View) -> dict[str, int]:
+    """Along each dimension of the view, which is taken to start at a multiple of its size."""
+    return {dim: 0 if start is ZERO else _of(view.vdims[dim]) for dim, start in view.vstart.items()}
+
+
+def position_alignment(view: View, tdim: TensorDim, starts: Mapping[str, int]) -> int:
+    """Along one dimension of the tensor."""
+    terms = [_of(starts[dim] * stride) for dim, stride in zip(tdim.vdims, tdim.vstrides, strict=True)]
+    return gcd(_at_origin(tdim.expr, view.vvars), *terms)
+
+
+def _at_origin(expr: Expr, vvars: tuple[Var, ...]) -> int:
+    match expr:
+        case Var():
+            return 0 if expr in vvars else 1
+        case Const(value):
+            return _of(value)
+        case Binary(Op.ADD, a, b):
+            return gcd(_at_origin(a, vvars), _at_origin(b, vvars))
+        case Binary(Op.MUL, a, b):
+            return _of(_at_origin(a, vvars) * _at_origin(b, vvars))
+    return 1
+
+
+def address_alignment(view: View, starts: Mapping[str, int]) -> int:
+    """In bytes. Like oneDNN, this ignores the offset of the layout itself."""
+    positions = {
+        dim: position_alignment(view, tdim, starts) for dim, tdim in zip(DIMS, view.tdims, strict=False)
+    }
+    total = 0
+    for dim, size, stride in view.tlayout.blocks:
+        position = positions[dim]
+        if size == 1 or position == 0:
+            continue
+        if is_pow2(size) and position >= _of(size):
+            positions[dim] = position // _of(size)
+        else:
+            total = gcd(total, _of(gcd(position, size) * stride))
+            positions[dim] = 1
+    return _of(total * view.type.size)
