@@ -406,7 +406,7 @@ class Load(Expr):
 
     def __new__(cls, type_: Type, buf: Expr, offset: int = 0, stride: int | None = None) -> Load:
         if isinstance(buf, Ptr):
-            buf, offset = buf.base, offset + as_int(buf.offset)
+            offset, buf = offset + as_int(buf.offset), buf.base
         if stride == type_.base.size:
             stride = None
         if (self := _interned.get(fields := (cls, type_, buf, offset, stride))) is None:
@@ -428,7 +428,7 @@ class Ptr(Expr):
 
     def __new__(cls, base: Expr, offset: Expr) -> Ptr:
         if isinstance(base, Ptr):
-            base, offset = base.base, base.offset + offset
+            offset, base = base.offset + offset, base.base
         if (self := _interned.get(fields := (cls, base, offset))) is None:
             self = cls._create(fields, POINTER, (base, offset))
             self.base, self.offset = base, offset
@@ -679,8 +679,8 @@ def fold_all(expr: Expr) -> Expr:
 
 def node_cache() -> dict[Any, Any]:
     """A module-level memo table that may hold expressions; `forget_unused_nodes` empties it."""
-    _caches.append(cache := {})
-    return cache
+    _caches.append({})
+    return _caches[-1]
 
 
 _folded: Final[dict[Expr, Expr]] = node_cache()

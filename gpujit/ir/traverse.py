@@ -89,7 +89,7 @@ def bottom_up(rule: ExprMap, memo: dict[Expr, Expr] | None = None) -> ExprMap:
 def substitution(values: Mapping[Var, Expr]) -> ExprMap:
     """Replace variables all at once, with no folding. Keep the function to keep its memo."""
     replaced = frozenset(values)
-    done: dict[Expr, Expr] = dict(values.items())  # type: ignore[arg-type]
+    done: dict[Expr, Expr] = dict(values.items())
 
     def visit(expr: Expr) -> Expr:
         if replaced.isdisjoint(expr.variables):

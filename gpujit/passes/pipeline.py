@@ -47,8 +47,8 @@ def run_pipeline(steps: Iterable[Step], body: Stmt, context: Context) -> tuple[S
 @contextmanager
 def timed_passes() -> Iterator[dict[str, float]]:
     """Add up, by name, the processor seconds of each step that runs inside the block."""
-    _stopwatches.append(seconds := {})
+    _stopwatches.append({})
     try:
-        yield seconds
+        yield _stopwatches[-1]
     finally:
         _stopwatches.pop()

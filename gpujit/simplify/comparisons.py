@@ -90,7 +90,9 @@ def propagate_shuffle(mask: Expr) -> Expr:
     if not ops:
         return mask
     op = Op.AND if Op.AND in ops else ops[0]
-    operands = {lane: lane.children for lane in mask.lanes if type(lane) is Binary and lane.op is op}
+    operands: dict[Expr, tuple[Expr, ...]] = {
+        lane: lane.children for lane in mask.lanes if type(lane) is Binary and lane.op is op
+    }
     shared = [_shared_constant({pair[side] for pair in operands.values()}) for side in (0, 1)]
     for lane in dict.fromkeys(mask.lanes):
         if lane in operands:

@@ -56,15 +56,15 @@ def make_nary(op: Op, operands: Sequence[Expr]) -> Expr:
     """The sum or product of `operands`, with its constants merged. Nested ones are not flattened."""
     if len(operands) == 1:
         return operands[0]
-    const = None
+    const: Expr | None = None
     rest = []
     for operand in operands:
         if not isinstance(operand, Const):
             rest.append(operand)
         else:
             const = operand if const is None else binary(op, const, operand)
-    if const is not None and const.value != (1 if op is MUL else 0):  # type: ignore[attr-defined]
-        if not const.value:  # type: ignore[attr-defined]
+    if isinstance(const, Const) and const.value != (1 if op is MUL else 0):
+        if not const.value:
             return const
         rest.append(const)
     if len(rest) > 1:

@@ -11,8 +11,8 @@ from gpujit.ir.expr import (
     TRUE,
     ZERO,
     Binary,
+    Const,
     Expr,
-    Float,
     Int,
     Neg,
     Op,
@@ -20,12 +20,67 @@ from gpujit.ir.expr import (
     Shuffle,
     node_cache,
 )
-from gpujit.ir.types import F32, F64
 
-_ZEROS: Final = frozenset({ZERO, *[Float(zero, type_) for zero in (0.0, -0.0) for type_ in (F32, F64)]})
-_ONES: Final = frozenset({ONE, Float(1.0, F32), Float(1.0, F64)})
+# The first that fits is applied. `x` is any operand, and `true` and `false` may be broadcast.
+_IDENTITIES: Final = (
+    ("x + 0", "x"), ("0 + x", "x"), ("x + x", "2 * x"),
+    ("x - 0", "x"), ("0 - x", "-x"), ("x - x", "0"),
+    ("x * 0", "0"), ("0 * x", "0"), ("x * 1", "x"), ("1 * x", "x"),
+    ("0 / x", "0"), ("x / 1", "x"), ("x / x", "1"),
+    ("x % 1", "0"), ("0 % x", "0"),
+    ("true && x", "x"), ("x && true", "x"), ("false && x", "false"), ("x && false", "false"),
+    ("true || x", "true"), ("x || true", "true"), ("false || x", "x"), ("x || false", "x"),
+)  # fmt: skip
+
+_RESULTS: Final[dict[str, Callable[[Expr, Expr], Expr]]] = {  # of `x` and the other operand
+    "x": lambda x, _: x,
+    "-x": lambda x, _: Neg(x),
+    "2 * x": lambda x, _: Binary(Op.MUL, Int(2), x),
+    "0": lambda *_: ZERO,
+    "1": lambda *_: ONE,
+    "true": lambda _, other: other,
+    "false": lambda _, other: other,
+}
+_SPLIT: Final = [(*pattern.split(), _RESULTS[result]) for pattern, result in _IDENTITIES]
+_RULES: Final = {op: [(a, b, result) for a, sign, b, result in _SPLIT if sign == op.value] for op in Op}
 
 _rewritten: Final[dict[Expr, Expr]] = node_cache()
+
+
+def simplify_rewrite(expr: Expr) -> Expr:
+    """Apply the identities once, from the leaves up. Constants are not folded."""
+    if not expr.children:
+        return expr
+    if (result := _rewritten.get(expr)) is None:
+        result = expr.map_children(simplify_rewrite)
+        if type(result) is Binary:
+            result = _rewrite_binary(result)
+        elif type(result) is Select:
+            takes_first = result.cond is TRUE or _same(result.a, result.b)
+            result = result.b if result.cond is FALSE else result.a if takes_first else result
+        _rewritten[expr] = result
+    return result
+
+
+def _rewrite_binary(expr: Binary) -> Expr:
+    a, b = expr.a, expr.b
+    left, right, same = _literal(a), _literal(b), _same(a, b)
+    if left or right or same:
+        for first, second, result in _RULES[expr.op]:
+            if first == "x" and (same if second == "x" else second == right):
+                return result(a, b)
+            if first == left:
+                return result(b, a)
+    return expr
+
+
+def _literal(expr: Expr) -> str | None:
+    """How the identities spell `expr`, if they know it."""
+    if type(expr) is Shuffle and expr.type.is_bool and expr.is_broadcast:
+        expr = expr.children[0]
+    if not isinstance(expr, Const) or expr.value not in (0, 1):
+        return None
+    return ("false", "true")[expr.value] if expr.type.is_bool else "1" if expr.value else "0"
 
 
 def _same(a: Expr, b: Expr) -> bool:
@@ -35,50 +90,3 @@ def _same(a: Expr, b: Expr) -> bool:
     if type(a) is not type(b) or not a.children or a.holds != b.holds:
         return False
     return a.variables == b.variables and a.key is b.key
-
-
-def _is(expr: Expr, truth: Expr) -> bool:
-    return expr is truth or (type(expr) is Shuffle and expr.children == (truth,))
-
-
-# What `a op b` becomes, or None.
-_RULES: Final[dict[Op, Callable[[Expr, Expr], Expr | None]]] = {
-    Op.ADD: lambda a, b: (
-        a if b in _ZEROS else b if a in _ZEROS else Binary(Op.MUL, Int(2), a) if _same(a, b) else None
-    ),
-    Op.SUB: lambda a, b: a if b in _ZEROS else Neg(b) if a in _ZEROS else ZERO if _same(a, b) else None,
-    Op.MUL: lambda a, b: (
-        ZERO if a in _ZEROS or b in _ZEROS else a if b in _ONES else b if a in _ONES else None
-    ),
-    Op.DIV: lambda a, b: ZERO if a in _ZEROS else a if b in _ONES else ONE if _same(a, b) else None,
-    Op.MOD: lambda a, b: ZERO if b in _ONES or a is ZERO else None,
-    Op.AND: lambda a, b: (
-        b if _is(a, TRUE) else a if _is(b, TRUE) or _is(a, FALSE) else b if _is(b, FALSE) else None
-    ),
-    Op.OR: lambda a, b: (
-        a if _is(a, TRUE) else b if _is(b, TRUE) or _is(a, FALSE) else a if _is(b, FALSE) else None
-    ),
-}
-
-
-def simplify_rewrite(expr: Expr) -> Expr:
-    """Apply the identities once, from the leaves up. Constants are not folded."""
-    if not expr.children:
-        return expr
-    if (result := _rewritten.get(expr)) is None:
-        result = _rewritten[expr] = _rewrite(expr)
-    return result
-
-
-def _rewrite(expr: Expr) -> Expr:
-    if type(expr) is Binary:
-        a, b = simplify_rewrite(expr.a), simplify_rewrite(expr.b)
-        if (rule := _RULES.get(expr.op)) and (result := rule(a, b)) is not None:
-            return result
-        return expr if a is expr.a and b is expr.b else Binary(expr.op, a, b)
-    node = expr.map_children(simplify_rewrite)
-    if type(node) is Select:
-        return (
-            node.b if node.cond is FALSE else node.a if node.cond is TRUE or _same(node.a, node.b) else node
-        )
-    return node
