@@ -41,8 +41,8 @@ _RESULTS: Final[dict[str, Callable[[Expr, Expr], Expr]]] = {  # of `x` and the o
     "true": lambda _, other: other,
     "false": lambda _, other: other,
 }
-_SPLIT: Final = [(*pattern.split(), _RESULTS[result]) for pattern, result in _IDENTITIES]
-_RULES: Final = {op: [(a, b, result) for a, sign, b, result in _SPLIT if sign == op.value] for op in Op}
+_SPLIT: Final = [(pattern.split(), _RESULTS[result]) for pattern, result in _IDENTITIES]
+_RULES: Final = {op: [(a, b, result) for (a, sign, b), result in _SPLIT if sign == op.value] for op in Op}
 
 _rewritten: Final[dict[Expr, Expr]] = node_cache()
 
