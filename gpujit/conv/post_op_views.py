@@ -1,0 +1,84 @@
+"""How the tensors of post-ops and of precomputed zero points line up with a convolution's output."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from gpujit.arith import div_up
+from gpujit.build.gemm import GemmSchedule
+from gpujit.build.post_ops import Compensation, Output, PostOps, plan_post_ops
+from gpujit.conv.config import Config
+from gpujit.conv.normalization import normalize_activations, normalize_mask
+from gpujit.conv.problem import pad_states
+from gpujit.ir.expr import Expr, Op, Var, binary
+from gpujit.problem import Axis
+from gpujit.tensor.view import PLACEHOLDER, View
+
+
+def conv_post_ops(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, Var]) -> PostOps:
+    conv, problem = cfg.conv, cfg.conv.original
+    name = conv.operands[2]
+    output = Output(
+        view=schedule.views["c"],
+        buf=arguments[name],
+        sizes={"src": problem.src_shape, "wei": problem.wei_shape, "dst": problem.dst_shape}[name],
+        layout=cfg.tensor(name).user,
+        normalize=partial(normalize_activations, conv=conv, groups=conv.g),
+        mask_dims=partial(normalize_mask, conv=conv),
+    )
+    return plan_post_ops(
+        conv.attrs,
+        output,
+        arguments,
+        bias=None if conv.is_bwd_w else problem.bia_type,
+        compensation=_compensation(cfg, schedule, arguments),
+        dirties_padding=conv.with_bias or cfg.zero_points.wei is not None,
+    )
+
+
+def _compensation(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, Var]) -> Compensation | None:
+    """The table has an entry for each channel and each way in which a window can overlap the padding."""
+    conv = cfg.conv
+    if cfg.zero_points.precalc_layout is None:
+        return None
+    table = normalize_activations(cfg.zero_points.precalc_layout, conv, conv.g)
+    weights = None
+    if cfg.zero_points.reorder_precalc:
+        weights = arguments["wei_user" if "wei_user" in arguments else "wei"]
+        table = table.with_offset(div_up(schedule.views["b"].tlayout.size_bytes(), table.type.size))
+    kept = [b for b in table.blocks if b.size > 1 or b.dim not in "def" or table.elems(b.dim) == 1]
+
+    mb, g, oc, *positions = schedule.views["c"].vvars
+    sizes = {mb: 1, g: conv.g, oc: conv.oc}
+    tdims: list[Expr | tuple[Expr, Expr | None]] = [mb, g, oc]
+    for var, axis in zip(positions, conv.axes.values(), strict=True):
+        sizes[var] = axis.output if _reaches_right_edge(axis) else 1
+        states = pad_states(axis)
+        mask = PLACEHOLDER < states if states < pad_states(axis, limited=False) else None
+        tdims.append((_pad_state(axis, var, schedule.bound(var) > axis.output), mask))
+    return Compensation(View.create(sizes, tdims, table.with_blocks(kept, normalize=False)), weights)
+
+
+def _first_window_end(axis: Axis) -> int:
+    return axis.extent - axis.padding if axis.extent > 1 else 0
+
+
+def _reaches_right_edge(axis: Axis) -> bool:
+    return (axis.output - 1) * axis.stride + _first_window_end(axis) >= axis.input
+
+
+def _pad_state(axis: Axis, output: Var, overshoots: bool) -> Expr:
+    """The entry for an output position. All the windows that lie within the input share one."""
+    start = output * axis.stride
+    if axis.extent >= axis.input:
+        return start
+    left = binary(Op.MIN, start - axis.padding, 0) if axis.padding > 0 else None
+    state, shift = output if left is None else left, axis.padding
+    if _reaches_right_edge(axis):
+        end = start + _first_window_end(axis)
+        if overshoots:
+            end = binary(Op.MIN, end, (axis.output - 1) * axis.stride + _first_window_end(axis))
+        right = binary(Op.MAX, end, axis.input)
+        state, shift = right if left is None else left + right, shift - axis.input
+    return state + shift if shift else state
