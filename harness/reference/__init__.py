@@ -1,0 +1,7 @@
+"""What a problem's inputs are, and what its outputs should be."""
+
+from harness.reference.compute import Reference, load_reference
+from harness.reference.inputs import make_inputs
+from harness.reference.tensors import Tensors, numpy_type, output_types
+
+__all__ = ["Reference", "Tensors", "load_reference", "make_inputs", "numpy_type", "output_types"]

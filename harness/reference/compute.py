@@ -1,0 +1,149 @@
+"""A problem's expected outputs, put together from the operations of the library or of NumPy."""
+
+from __future__ import annotations
+
+import math
+import platform
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Final
+
+import ml_dtypes
+import numpy as np
+
+from gpujit.ir.types import F32, F64, Type
+from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, PoolProblem, Problem, SumPostOp
+from harness.errors import InputError, Span
+from harness.reference.arbiter import NumpyOperations
+from harness.reference.dnnl import LibraryError
+from harness.reference.library import LibraryOperations, installed_library
+from harness.reference.tensors import Array, Tensors, channels_last, numpy_type, per_channel
+
+# Images are taken a few at a time, so that the float copies of the inputs stay small.
+_BATCH_ELEMENTS: Final = 2**21
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    operations: LibraryOperations | NumpyOperations
+
+    @property
+    def name(self) -> str:
+        """With its version, for reports."""
+        return self.operations.name
+
+    def compute(self, problem: Problem, inputs: Tensors) -> dict[str, Array]:
+        """The outputs as floats, before they are rounded to their types."""
+        with np.errstate(all="ignore"):
+            if isinstance(problem, PoolProblem):
+                return self._pool(problem, inputs)
+            if problem.direction.is_forward:
+                return self._forward(problem, inputs)
+            if problem.direction.is_backward_data:
+                return self._backward_data(problem, inputs)
+            return self._backward_weights(problem, inputs)
+
+    def _floats(self, activations: Array) -> Array:
+        copy = channels_last(activations.shape, self.operations.dtype)
+        copy[...] = activations
+        return copy
+
+    def _pool(self, problem: PoolProblem, inputs: Tensors) -> dict[str, Array]:
+        dst = channels_last(problem.dst_shape, self.operations.dtype)
+        for images in _batches(problem):
+            self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"][images]), dst[images])
+            if problem.alg == "max":
+                np.maximum(dst[images], _lowest(problem.dst_type), out=dst[images])  # for empty windows
+            self._post_ops(problem, inputs, images, dst[images])
+        return {"dst": dst}
+
+    def _forward(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+        dtype = self.operations.dtype
+        dst = channels_last(problem.dst_shape, dtype)
+        vectors = {name: per_channel(a.astype(dtype), dst.ndim) for name, a in inputs.items() if a.ndim == 1}
+        wei = inputs["wei"].astype(dtype)
+        if "wei_zero_points" in inputs:
+            wei -= inputs["wei_zero_points"].item()
+        for images in _batches(problem):
+            src, values = self._floats(inputs["src"][images]), dst[images]
+            if "src_zero_points" in vectors:
+                src -= vectors["src_zero_points"]  # before padding, so that a padded tap adds nothing
+            self.operations.forward(problem.axes, src, wei, values)
+            for name in ("src_scales", "wei_scales"):
+                if name in vectors:
+                    values *= vectors[name]
+            if "bia" in vectors:
+                values += vectors["bia"]
+            self._post_ops(problem, inputs, images, values)
+            if "dst_scales" in vectors:
+                values /= vectors["dst_scales"]
+            if "dst_zero_points" in vectors:
+                values += vectors["dst_zero_points"]
+        return {"dst": dst}
+
+    def _backward_data(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+        src = channels_last(problem.src_shape, self.operations.dtype)
+        wei = inputs["wei"].astype(src.dtype)
+        for images in _batches(problem):
+            self.operations.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"][images]))
+        return {"src": src}
+
+    def _backward_weights(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+        dtype = self.operations.dtype
+        wei, bia = np.zeros(problem.wei_shape, dtype), np.zeros(problem.oc, dtype)
+        wei_part, bia_part = np.empty_like(wei), np.empty_like(bia)
+        for images in _batches(problem):
+            src, dst = self._floats(inputs["src"][images]), self._floats(inputs["dst"][images])
+            self.operations.backward_weights(problem.axes, src, wei_part, bia_part, dst)
+            wei += wei_part
+            bia += bia_part
+        return {"wei": wei, "bia": bia} if problem.bia_type else {"wei": wei}
+
+    def _post_ops(self, problem: Problem, inputs: Tensors, images: slice, values: Array) -> None:
+        def operand(name: str) -> Array:
+            return inputs[name] if len(inputs[name]) == 1 else inputs[name][images]
+
+        for index, op in enumerate(problem.attrs.post_ops):
+            if isinstance(op, EltwisePostOp):
+                self.operations.eltwise(op, values)
+            elif isinstance(op, BinaryPostOp):
+                self.operations.binary(op.alg, values, operand(f"binary_rhs_{index}"))
+            elif isinstance(op, SumPostOp):
+                old = operand("dst")
+                if op.type not in (None, problem.dst_type):
+                    old = old.astype(numpy_type(problem.dst_type)).view(numpy_type(op.type))
+                values += op.scale * (self._floats(old) - op.zero_point)
+            else:
+                values *= np.where(values > 0, 1, operand(f"prelu_rhs_{index}"))
+
+
+ARBITER: Final = Reference(NumpyOperations())
+
+
+@cache
+def load_reference(libdnnl: str | Path | None = None) -> Reference:
+    """The library at this path, or the installed one; NumPy where no wheel of it exists."""
+    if libdnnl is None and (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        return ARBITER
+    try:
+        return Reference(LibraryOperations(Path(libdnnl).absolute() if libdnnl else installed_library()))
+    except LibraryError as error:
+        hint = "--libdnnl takes the path of any oneDNN 3.x built for the CPU; the installed one needs libgomp"
+        raise InputError(
+            Span(Path(libdnnl or "libdnnl.so"), 1), f"cannot use oneDNN: {error}", hint
+        ) from None
+
+
+def _batches(problem: Problem) -> Iterator[slice]:
+    per_image = math.prod(problem.src_shape[1:]) + math.prod(problem.dst_shape[1:])
+    # Each batch reorders the weights again, which large ones do not repay.
+    weights = math.prod(problem.wei_shape) if isinstance(problem, ConvProblem) else 0
+    size = max(1, max(_BATCH_ELEMENTS, 8 * weights) // per_image)
+    return (slice(start, start + size) for start in range(0, problem.mb, size))
+
+
+def _lowest(kind: Type) -> float:
+    return kind.min if kind.is_int else float(ml_dtypes.finfo(numpy_type(F32 if kind is F64 else kind)).min)

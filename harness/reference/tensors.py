@@ -1,0 +1,55 @@
+"""The tensors of a problem as NumPy arrays: logical dimensions, in any memory order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Final, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpujit.ir.types import Type
+from gpujit.problem import PoolProblem, Problem
+
+Array: TypeAlias = NDArray[Any]
+Tensors: TypeAlias = Mapping[str, Array]  # by the name of the kernel's argument
+
+_NUMPY_TYPES: Final[dict[str, Any]] = {
+    **{"f64": np.float64, "f32": np.float32, "tf32": np.float32, "f16": np.float16},
+    **{"bf16": ml_dtypes.bfloat16, "bf8": ml_dtypes.float8_e5m2, "hf8": ml_dtypes.float8_e4m3fn},
+    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def numpy_type(kind: Type) -> np.dtype[Any]:
+    return np.dtype(_NUMPY_TYPES[kind.kind])
+
+
+def output_types(problem: Problem) -> dict[str, Type]:
+    """Gradients go by the name of the tensor that they belong to."""
+    if isinstance(problem, PoolProblem) or problem.direction.is_forward:
+        return {"dst": problem.dst_type}
+    if problem.direction.is_backward_data:
+        return {"src": problem.src_type}
+    return {"wei": problem.wei_type} | ({"bia": problem.bia_type} if problem.bia_type else {})
+
+
+def round_to(values: Array, kind: Type) -> Array:
+    """The nearest values of a type, ties to even, in the dtype of `values`. Integers saturate."""
+    if kind.is_int:
+        rounded: Array = np.rint(values)
+        return np.clip(rounded, kind.min, kind.max, out=rounded)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.astype(numpy_type(kind), copy=False).astype(values.dtype, copy=False)
+
+
+def channels_last(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An uninitialised array in the memory order that most kernels and the library prefer."""
+    return np.moveaxis(np.empty((shape[0], *shape[2:], shape[1]), dtype), -1, 1)
+
+
+def per_channel(vector: Array, ndims: int) -> Array:
+    """Shaped to broadcast along the channels of src or dst."""
+    return vector.reshape(1, -1, *[1] * (ndims - 2))
