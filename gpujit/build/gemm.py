@@ -65,7 +65,7 @@ class GemmSchedule(Schedule):
         return Layout(layout.type, tuple(blocks), ZERO, len(kinds)).normalize()
 
     def from_bmnk(self, operand: str, kinds: str, layout: Layout, sources: Mapping[str, Layout]) -> Layout:
-        """The dense inverse of `to_bmnk`. The blocks of `sources`, by operand, say what makes up each kind."""
+        """The dense inverse of `to_bmnk`. The blocks of `sources`, by operand, make up each kind."""
         view = self.views[operand]
         supply: dict[str, list[tuple[str, int]]] = {kind: [] for kind in kinds}
         for source, source_layout in sources.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
@@ -55,11 +55,11 @@ class _Loop:
             return self.halves[0].pieces() + self.halves[1].pieces()
         return [(self, (self.fused_into or self).level)]
 
-    def value(self, with_tensorized: bool = True) -> Expr:
+    def value(self, levels: Collection[Level]) -> Expr:
         if self.halves:
             outer, inner = self.halves
-            return outer.value(with_tensorized) * inner.bound + inner.value(with_tensorized)
-        return ZERO if self.level is Level.TENSORIZED and not with_tensorized else self.var
+            return outer.value(levels) * inner.bound + inner.value(levels)
+        return self.var if self.fused_into or self.level in levels else ZERO
 
     def unpacking(self) -> list[Let]:
         """The lets that recover the loops fused into this one."""
@@ -94,8 +94,10 @@ class Schedule:
     ) -> None:
         self.kernel_grid = kernel_grid
         self.tg_grid = tg_grid
-        self._walked = dict(sorted((walked or {}).items()))
-        self.grid_vars = {dim: Var(f"{dim}_grid_var") for dim in self._walked}
+        self.grid_vars = {dim: Var(f"{dim}_grid_var") for dim in sorted(walked or ())}
+        self._index_sizes = {self.grid_vars[dim]: size for dim, size in (walked or {}).items()}
+        for grid in (kernel_grid, tg_grid):
+            self._index_sizes |= zip(grid.indices, grid.sizes, strict=True)
         self._loops: dict[Var, _Loop] = {}  # outermost first
         for view in views:
             for var, size in zip(view.vvars, view.vdims.values(), strict=True):
@@ -149,6 +151,10 @@ class Schedule:
     def bind(self, var: Var, index: Var) -> None:
         """Run the loop across `index`, which is of either grid or one of `grid_vars`."""
         loop = self._loops[var]
+        if loop.bound != self._index_sizes[index]:
+            raise BadConfig(
+                f"{var} has {loop.bound} iterations but {index} counts {self._index_sizes[index]}"
+            )
         loop.supplier = index
         loop.level = Level.THREAD_GROUP if index in self.tg_grid.indices else Level.KERNEL_GRID
 
@@ -169,12 +175,10 @@ class Schedule:
                 return self.roots(var)[0] is root
         return False
 
-    def expand(self, expr: Expr, with_tensorized: bool = True, drop_trivial: bool = True) -> Expr:
-        """Spell `expr` in the variables that its loops were split into."""
+    def expand(self, expr: Expr, levels: Collection[Level] = tuple(Level)) -> Expr:
+        """Spell `expr` in the variables that its loops were split into, with 0 for those outside `levels`."""
         loops = self._loops
-        expr = substitution({v: loops[v].value(with_tensorized) for v in expr.variables if v in loops})(expr)
-        if not drop_trivial:
-            return expr
+        expr = substitution({v: loops[v].value(levels) for v in expr.variables if v in loops})(expr)
         return substitution({v: ZERO for v in expr.variables if v in loops and loops[v].bound == 1})(expr)
 
     def extent(self, root: Var, level: Level) -> int:
@@ -211,7 +215,7 @@ class Schedule:
         return conditions
 
     def grid_var_conditions(self) -> list[Expr]:
-        return [c for dim, size in self._walked.items() for c in _in_range(self.grid_vars[dim], size)]
+        return [c for var in self.grid_vars.values() for c in _in_range(var, self._index_sizes[var])]
 
     def loop_nest(self, body: Stmt) -> Stmt:
         """Wrap `body` in the serial loops."""

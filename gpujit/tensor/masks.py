@@ -88,4 +88,8 @@ def lane_mask(masks: Sequence[Expr], lanes: int) -> Expr | None:
     """A mask of `lanes` lanes that covers `masks` by repeating, if there is one."""
     if len(masks) % lanes or any(mask is not masks[i % lanes] for i, mask in enumerate(masks)):
         return None
-    return propagate_shuffle(simplify(vector(masks[:lanes])))
+    return vector_mask(masks[:lanes])
+
+
+def vector_mask(masks: Sequence[Expr]) -> Expr:
+    return propagate_shuffle(simplify(vector(masks)))

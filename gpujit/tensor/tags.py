@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Final
 
 from gpujit.arith import div_up
-from gpujit.ir.layout import DIMS, Block, Layout, dim_index
+from gpujit.ir.layout import DIMS, Block, Layout, dim_index, tile_of
 from gpujit.ir.types import Type
 
 # The letters of each family of named tags in the order of their dimensions, and those it must have.
@@ -65,3 +65,14 @@ def user_layout(type_: Type, sizes: Sequence[int], tag: str) -> Layout:
 
 def matches_tag(layout: Layout, tag: str, sizes: Sequence[int]) -> bool:
     return layout.is_equal_normalized(tag_layout(layout.type, sizes, tag))
+
+
+def blocked_like(model: Layout, type_: Type, sizes: Sequence[int]) -> Layout:
+    """What the tag `any` becomes beside `model`: its inner blocks and order, around other sizes."""
+    inner = [block[:2] for i, block in enumerate(model.blocks) if not model.is_outermost(i)]
+    strides = {block.dim: block.stride for block in model.blocks}
+    outer = [
+        (dim, div_up(size, model.inner_block(dim, inner_only=False))) for dim, size in tile_of(sizes).items()
+    ]
+    outer.sort(key=lambda block: (strides[block[0]], block[1]), reverse=True)
+    return as_described(Layout.dense(type_, inner + outer[::-1], len(sizes)))

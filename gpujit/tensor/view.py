@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -101,17 +101,19 @@ class View:
         )
 
     @staticmethod
-    def of(layout: Layout, vvars: Sequence[Var] = (), vdims: Tile | None = None, checked: int = 0) -> View:
-        """The identity view. Bit i of `checked` masks what lies past the layout along dimension i."""
+    def of(
+        layout: Layout, vvars: Sequence[Var] = (), vdims: Tile | None = None, checked: Collection[str] = ()
+    ) -> View:
+        """The identity view. What lies past the layout is masked along the `checked` dimensions."""
         ndims = layout.ndims or 1 + max([dim_index(block.dim) for block in layout.blocks], default=0)
         vvars = tuple(vvars) or anonymous_vars(ndims)
         dims = DIMS[: len(vvars)]
         sizes = layout.tile if vdims is None else vdims
         tdims = [
             TensorDim(
-                var, binary(Op.LT, PLACEHOLDER, layout.elems(dim)) if checked >> i & 1 else None, (dim,), (1,)
+                var, binary(Op.LT, PLACEHOLDER, layout.elems(dim)) if dim in checked else None, (dim,), (1,)
             )
-            for i, (dim, var) in enumerate(zip(dims, vvars, strict=True))
+            for dim, var in zip(dims, vvars, strict=True)
         ]
         return View(
             vvars, {d: sizes.get(d, 1) for d in dims}, dict.fromkeys(dims, ZERO), tuple(tdims), layout

@@ -1,0 +1,1 @@
+"""Forward pooling: which problems oneDNN takes, how it tiles them, and their kernels."""

@@ -1,0 +1,80 @@
+"""From a pooling problem to its kernel."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Final
+
+from gpujit.build.occupancy import describe_threads
+from gpujit.errors import BadConfig, OverBudget
+from gpujit.hw import Gpu
+from gpujit.ir.scopes import peak_regs
+from gpujit.ir.stmt import Group
+from gpujit.kernel import Argument, Kernel, Launch
+from gpujit.passes.pipeline import run_pipeline
+from gpujit.passes.pool_pipeline import POOL_PIPELINE
+from gpujit.pool.config import REGS, SIMD, Pool, check_supported, to_3d
+from gpujit.pool.ir_builder import build_ir
+from gpujit.pool.tiling import Tiling, choose_tiling
+from gpujit.problem import BinaryPostOp, PoolProblem
+from gpujit.tensor.operands import binary_layout
+
+_CODEGEN_REGS: Final = 0
+
+
+def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:
+    """`cuts=N` shrinks the first tiling N times. Without it, we shrink until the kernel fits."""
+    wanted = _parse_cuts(cfg)
+    pool = Pool(problem, gpu)
+    check_supported(pool)
+    tiling: Tiling | None = choose_tiling(pool)
+    cuts = 0
+    while tiling is not None:
+        if wanted in (None, cuts):
+            kernel = _build_tiled(pool, tiling, f"cuts={cuts}")
+            regs = peak_regs(kernel.body, gpu.grf_size)
+            if regs + (_CODEGEN_REGS if wanted is None else 0) <= REGS:
+                return kernel
+            if wanted is not None:
+                raise OverBudget(f"with cuts={cuts} the kernel needs {regs} registers of {REGS}")
+        tiling, cuts = tiling.cut(), cuts + 1
+    if wanted is None:
+        raise OverBudget(f"even the smallest loop needs more than {REGS} registers")
+    raise BadConfig(f"cuts={wanted}: this pooling can be cut at most {cuts - 1} times")
+
+
+def _parse_cuts(cfg: str) -> int | None:
+    """Other keys are for convolution, and oneDNN's pooling ignores them."""
+    values = [item.partition("=")[2] for item in cfg.split() if item.partition("=")[0] == "cuts"]
+    if values and not (values[-1].isdecimal() and len(values[-1]) < 10):
+        raise BadConfig(f"cuts={values[-1]}: expected a count such as cuts=1")
+    return int(values[-1]) if values else None
+
+
+def _build_tiled(pool: Pool, tiling: Tiling, cfg: str) -> Kernel:
+    problem = pool.problem
+    stages = run_pipeline(POOL_PIPELINE, *build_ir(pool, tiling))
+    arguments = {"src": Argument(pool.src), "dst": Argument(pool.dst)}
+    for i, op in enumerate(problem.attrs.post_ops):
+        if isinstance(op, BinaryPostOp):
+            arguments[f"binary_rhs_{i}"] = Argument(
+                to_3d(binary_layout(op, problem.dst_shape, pool.user_dst))
+            )
+    launch = Launch(pool.gpu, SIMD, REGS, tiling.groups, tiling.threads)
+    return Kernel(launch, arguments, stages, Group("kernel", stages[-1].body), cfg, _dump(pool, tiling))
+
+
+def _dump(pool: Pool, tiling: Tiling) -> dict[str, str]:
+    mb, oc, *window = tiling.unroll
+    return {
+        "Exec config": pool.gpu.describe(SIMD, REGS),
+        "Problem": str(pool),
+        "Source layout": str(pool.src),
+        "Destination layout": str(pool.dst),
+        "Padded dimensions": str(list(tiling.padded)),
+        "Internal loop": str([mb, oc, 1, 1, 1, *window]),
+        "Thread group": " x ".join(map(str, tiling.threads)),
+        "Kernel grid": " x ".join(map(str, tiling.groups)),
+        "Threads": describe_threads(pool.gpu, REGS, prod(tiling.groups), prod(tiling.threads)),
+        "Configuration line": f"regs={REGS} simd={SIMD} l=x T=x i=x src= dst=",
+    }
