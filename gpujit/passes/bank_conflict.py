@@ -1,6 +1,6 @@
 """inject_bank_conflict_attribute: mark the operands of the multiplies, for the register allocator.
 
-The set is closed when the first of their scopes ends, which leaves out the epilogue. The mark changes no value.
+The set is closed when the first of their scopes ends, which leaves out the epilogue. No value changes.
 """
 
 from __future__ import annotations
@@ -8,22 +8,23 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import ZERO, Var, base_of
-from gpujit.ir.funcs import Dpas, Mad
+from gpujit.ir.expr import ZERO, Expr, Var, base_of
 from gpujit.ir.stmt import Alloc, Call, Group, Stmt
 from gpujit.passes.editing import is_main_multiply
 
 
 def inject_bank_conflict_attribute(root: Stmt, context: Context) -> Stmt:
     operands: set[Var] = set()
-    unchanged: set[Stmt] = set()
+    noted: set[Expr | None] = set()  # addresses in them
+    unchanged: set[Stmt] = set()  # groups, which unrolled iterations share
     closed = False
 
     def visit(stmt: Stmt) -> Stmt:
         nonlocal closed
         if type(stmt) is Call:
-            if not closed and type(stmt.func) in (Dpas, Mad):
-                note_operands(stmt)
+            if not closed and not noted.issuperset(stmt.args[1:]) and is_main_multiply(stmt):
+                noted.update(stmt.args[1:])
+                operands.update([base_of(source) for source in stmt.exprs[1:] if source is not ZERO])
             return stmt
         if stmt in unchanged:
             return stmt
@@ -34,10 +35,5 @@ def inject_bank_conflict_attribute(root: Stmt, context: Context) -> Stmt:
         if changed is stmt and type(stmt) is Group:
             unchanged.add(stmt)
         return changed
-
-    def note_operands(call: Call) -> None:
-        sources = {base_of(source) for source in call.exprs[1:] if source is not ZERO}
-        if not sources <= operands and is_main_multiply(call):
-            operands.update(sources)
 
     return visit(root)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from gpujit.errors import PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import ZERO, Expr, Load, Var, as_int, base_of, offset_of
+from gpujit.ir.expr import ZERO, Expr, Load, Ptr, as_int
 from gpujit.ir.funcs import REGS, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
 from gpujit.ir.stmt import Alloc, Call, Group, Stmt, Store
 from gpujit.ir.traverse import subexpressions
@@ -18,34 +18,32 @@ Access: TypeAlias = tuple[Expr | None, int]  # an address, and the bytes from it
 
 
 def verify_buffer_access(root: Stmt, context: Context) -> Stmt:
-    sizes: dict[Var, int] = {}
-    room: dict[Expr | None, int] = {}  # bytes from an address to the end of its buffer
-    checked_groups: set[Stmt] = set()
+    sizes: dict[Expr | None, int] = {}  # of the buffers in scope
+    checked_groups: set[Stmt] = set()  # unrolled iterations share theirs
+    grf_size = context.grf_size
 
-    def check(stmt: Stmt, address: Expr | None, size: int) -> None:
-        if address is None or (buf := base_of(address)) not in sizes:
-            raise PassError("verify_buffer_access", stmt, f"'{address}' is not allocated")
-        start = offset_of(address)
-        room[address] = sizes[buf] - start
-        if size > room[address]:
-            reason = f"bytes {start} to {start + size} of '{buf}' are used, and it has {sizes[buf]}"
-            raise PassError("verify_buffer_access", stmt, reason)
+    def check(stmt: Stmt, accesses: Iterable[Access]) -> None:
+        for address, size in accesses:
+            buf, start = (address.base, as_int(address.offset)) if type(address) is Ptr else (address, 0)
+            if buf not in sizes:
+                raise PassError("verify_buffer_access", stmt, f"'{buf}' is not allocated")
+            if start + size > sizes[buf]:
+                reason = f"bytes {start} to {start + size} of '{buf}' are used, and it has {sizes[buf]}"
+                raise PassError("verify_buffer_access", stmt, reason)
 
     def visit(stmt: Stmt) -> None:
-        if type(stmt) is Alloc:
+        if type(stmt) is Call:
+            check(stmt, _by_call(stmt, grf_size))
+        elif type(stmt) is Alloc:
             sizes[stmt.buf] = stmt.size
-        elif type(stmt) is Group:
-            if stmt in checked_groups:
-                return
-            checked_groups.add(stmt)
-        else:
-            for address, size in (
-                _by_call(stmt, context.grf_size) if type(stmt) is Call else _by_operands(stmt)
-            ):
-                if size > room.get(address, -1):
-                    check(stmt, address, size)
-        for child in stmt.children:
-            visit(child)
+            visit(stmt.body)
+            del sizes[stmt.buf]
+        elif stmt not in checked_groups:
+            if type(stmt) is Group:
+                checked_groups.add(stmt)
+            check(stmt, _by_operands(stmt))
+            for child in stmt.children:
+                visit(child)
 
     visit(root)
     return root

@@ -2,7 +2,7 @@
 
 It looks at the values of lets and stores and the arguments of messages, and leaves bools alone. A term that
 reads registers never moves. Sums are regrouped, which is legal for integers that do not wrap in a narrower
-type than the sum's: fix_int32_overflow has seen to that.
+type than the sum's, and whose constants do not overflow when added: fix_int32_overflow has seen to that.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
+from gpujit.errors import PassError
 from gpujit.ir.context import Context
 from gpujit.ir.expr import Cast, Const, Expr, Shuffle, Var, broadcast, is_const, retype
 from gpujit.ir.funcs import Send
@@ -23,9 +24,17 @@ _NEVER: Final = sys.maxsize
 
 
 def hoist_exprs(root: Stmt, context: Context, reserved_regs: int) -> Stmt:
-    return hoist_within_budget(
-        lambda budget: _Hoister(context, budget).visit(root), root, context, reserved_regs
-    )
+    attempts: list[_Hoister] = []
+
+    def hoist(budget: float) -> Stmt:
+        attempts.append(hoister := _Hoister(context, budget))
+        return hoister.visit(root)
+
+    hoisted = hoist_within_budget(hoist, root, context, reserved_regs)
+    # oneDNN counts an alias or a bool as invariant though it never moves one, and leaves a broken kernel.
+    if (stranded := attempts[-1].stranded) is not None:
+        raise PassError("hoist_exprs", stranded, "it would leave the loop without a let that it uses")
+    return hoisted
 
 
 class _Needs(NamedTuple):
@@ -41,6 +50,8 @@ class _Hoister:
     budget: float  # bytes of registers left for new lets
     loops: list[list[Let]] = field(default_factory=list)  # what goes in front of each enclosing loop
     known: dict[Var, _Needs] = field(default_factory=dict)
+    depths: dict[Var, int] = field(default_factory=dict)  # loops around each let, where it ends up
+    stranded: Let | None = None
 
     def visit(self, stmt: Stmt) -> Stmt:
         if type(stmt) is Call:
@@ -71,7 +82,7 @@ class _Hoister:
                 value = self.hoist(value, var)
             if value is var:
                 return self.visit(let.body)
-            self.record(var, value)
+            self.record(var, value, len(self.loops))
         return Let(var, value, self.visit(let.body))
 
     def hoist(self, expr: Expr, name: Var | None = None) -> Expr:
@@ -96,7 +107,8 @@ class _Hoister:
         for level in range(len(self.loops)):
             if len(operands) == 1:
                 operands = [_sum(operands, lanes)]
-            invariant, varying = [], []
+            invariant: list[Expr] = []
+            varying: list[Expr] = []
             for operand in operands:
                 loops, size = self.needs(operand)
                 (invariant if loops <= level and size <= self.budget else varying).append(operand)
@@ -114,10 +126,13 @@ class _Hoister:
     def define(self, level: int, var: Var, value: Expr) -> Var:
         self.loops[level].append(let := Let(var, value))
         self.budget -= let.register_bytes
-        self.record(var, value)
+        self.record(var, value, level)
+        if any(self.depths.get(used, 0) > level for used in value.variables):
+            self.stranded = let
         return var
 
-    def record(self, var: Var, value: Expr) -> None:
+    def record(self, var: Var, value: Expr, depth: int) -> None:
+        self.depths[var] = depth
         loops, size = self.needs(value)
         self.known[var] = _Needs(loops, max(size, var.type.size))
 

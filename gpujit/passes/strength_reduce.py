@@ -74,8 +74,10 @@ class _Reducer:
     def visit_store(self, store: Store) -> Stmt:
         if self.compute_depth is None or store.value.type.lanes > 1:
             return store
-        start, step = store.value, ZERO
-        inner_loops_end, rewind = TRUE, ZERO
+        start = store.value
+        step: Expr = ZERO
+        rewind: Expr = ZERO  # what the loop below has added by its end
+        inner_loops_end: Expr = TRUE
         depth = len(self.loops)
         while depth and self.loops[depth - 1].uses[store.buf] == 2:
             loop = self.loops[depth - 1].stmt

@@ -10,7 +10,7 @@ from typing import Final
 
 from gpujit.errors import BadConfig, PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import forget_unused_nodes
+from gpujit.ir.expr import building
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.ranges import parse_constraints
@@ -33,12 +33,12 @@ class PassResult:
     error: str = ""  # why ours gave nothing to compare
 
 
+@building()
 def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]:
     """Give each of our passes, or `only` those named, the input that oneDNN's had.
 
     Raises `Unimplemented` for a log whose passes cannot be run alone.
     """
-    forget_unused_nodes()
     steps, context = recorded_pipeline(log)
     if wrong_order := _order_mismatch(steps, log):
         return [wrong_order]
@@ -60,9 +60,9 @@ def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]
     return results
 
 
+@building()
 def check_chain(log: KernelLog) -> PassResult:
     """Run all our passes from oneDNN's first stage, and compare the last. A miss names where they part."""
-    forget_unused_nodes()
     steps, context = recorded_pipeline(log)
     if wrong_order := _order_mismatch(steps, log):
         return wrong_order

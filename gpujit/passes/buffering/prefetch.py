@@ -40,7 +40,7 @@ def inject_prefetch_pipeline(root: Stmt, context: Context, options: ConvOptions)
                     [If(loop.var < span.stop - lead, substitute(ahead, {loop.var: loop.var + lead})), work]
                 )
             ahead = _prologue(loop, lead, ahead)
-        # oneDNN passes the unroll factor where the step belongs, so a loop marked for unrolling skips iterations.
+        # oneDNN passes the unroll factor as the step, so a loop marked for unrolling skips iterations.
         work = For(loop.var, loop.init, loop.bound, work, step=Int(loop.unroll))
     return edit(root, {groups[0]: seq([ahead, work])})
 

@@ -2,6 +2,9 @@
 
 Multiplies run one or two iterations behind the loads, and catch up after the loop; counters in registers pick
 the buffers. Legal when both A and B go through SLM, so that a multiply needs nothing else from its iteration.
+
+Like oneDNN, it puts no barrier after the last multiply. Inside an outer loop, two buffers and an odd number
+of iterations therefore let a thread refill the buffer that another is still reading.
 """
 
 from __future__ import annotations
@@ -22,7 +25,9 @@ from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.editing import Template, edit, rewrite_shared, send_of, slm_alloc
 
 # Byte offsets of the counters: the buffer to fill, the buffer to read, and the iterations done.
-_FILLING, _READING, _DONE = 0, 4, 8
+_FILLING: Final = 0
+_READING: Final = 4
+_DONE: Final = 8
 _SYNCHRONISING: Final = (Builtin.BARRIER, Builtin.SIGNAL, Builtin.SLM_FENCE)
 
 

@@ -147,11 +147,9 @@ class _Unroller:
                 loading[var], multiplying[var] = first, second = rename(var, "_p"), rename(var, "_m")
                 copies += [(first, let, True), (second, let, False)]
                 continue
-            if var not in self.for_loads and var not in self.for_multiplies:
-                if any(not value.variables.isdisjoint(self.loop.nest.variables) for value in let.exprs):
-                    raise PassError(
-                        _NAME, let, "it varies with the loop, but serves neither loads nor multiplies"
-                    )
+            varies = not let.exprs[0].variables.isdisjoint(self.loop.nest.variables)
+            if varies and var not in self.for_loads and var not in self.for_multiplies:
+                raise PassError(_NAME, let, "it varies with the loop, but no load or multiply uses it")
             loading[var] = multiplying[var] = only = rename(var, "")
             copies.append((only, let, var in self.for_loads))
         if not copies:
