@@ -96,10 +96,7 @@ class _ComputeBuilder:
         store_c = self._store_c()
         store_bias = self._store_bias()
         if self.cfg.fma is Fma.DPASW:
-            if paired := inject_dpasw(self.cfg.gpu, multiply, self.schedule.tg_grid.indices[0]):
-                multiply = paired.body
-                buffers.sizes[paired.src2_buf] = paired.src2_size
-                buffers.permutations[self.c] = paired.permutation
+            multiply = self._share_between_pairs(multiply)
         # Overrides can ask for both, and then oneDNN forgets to fill the SLM.
         iteration = seq([fill_slm if prefetch is EMPTY else prefetch, inject_dpas_atomic(multiply)])
 
@@ -111,6 +108,14 @@ class _ComputeBuilder:
         compute = buffers.allocate(compute, lambda name: name not in _OUTPUT_BUFFERS)
         body = seq([compute, Group("c_store", seq([store_bias, store_c]))])
         return buffers.allocate(body, _OUTPUT_BUFFERS.__contains__)
+
+    def _share_between_pairs(self, multiply: Stmt) -> Stmt:
+        """With dpasw, each of two fused threads loads half of A."""
+        if (paired := inject_dpasw(self.cfg.gpu, multiply, self.schedule.tg_grid.indices[0])) is None:
+            return multiply
+        self.buffers.sizes[paired.src2_buf] = paired.src2_size
+        self.buffers.permutations[self.c] = paired.permutation
+        return paired.body
 
     def _conditions_to_be_in(self, grid: Grid) -> list[Expr]:
         """For a thread to belong to `grid`, a corner of the group."""
@@ -235,7 +240,7 @@ class _ComputeBuilder:
     def _stores_bias(self) -> Expr:
         """Whether this thread stores its sum: others have the same one, for other weights."""
         variables = {var.name: var for var in self.schedule.views["c"].vvars}
-        first = reduce(and_, [eq(variables[dim], 0) for dim in ("kd", "kh", "kw", "ic")], TRUE)
+        first: Expr = reduce(and_, [eq(variables[dim], 0) for dim in ("kd", "kh", "kw", "ic")], TRUE)
         if self.plan.slm_bias_sum is None:
             return self.schedule.expand(first, levels=(Level.KERNEL_GRID, Level.THREAD_GROUP))
         # Each thread has summed another part of the group's tile.

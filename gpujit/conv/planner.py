@@ -69,10 +69,10 @@ class _Planner:
         outcome = self._attempt()
         if isinstance(outcome, NotVectorizable | _VnniMismatch):
             outcome = self._mend_layouts(outcome)
-        if isinstance(outcome, BadConfig) and self.cfg.overrides.slm is None:
-            if any(map(self._uses_slm, self.operands)):
-                self.allow_slm = False
-                outcome = self._attempt()
+        chose_slm = self.cfg.overrides.slm is None and any(map(self._uses_slm, self.operands))
+        if isinstance(outcome, BadConfig) and chose_slm:
+            self.allow_slm = False
+            outcome = self._attempt()
         if isinstance(outcome, BadConfig) and any(operand.direct for operand in self.operands):
             for operand in self.operands:
                 operand.direct = None

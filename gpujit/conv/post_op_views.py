@@ -55,7 +55,7 @@ def _compensation(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
     for var, axis in zip(positions, conv.axes.values(), strict=True):
         sizes[var] = axis.output if _reaches_right_edge(axis) else 1
         states = pad_states(axis)
-        mask = PLACEHOLDER < states if states < pad_states(axis, limited=False) else None
+        mask = binary(Op.LT, PLACEHOLDER, states) if states < pad_states(axis, limited=False) else None
         tdims.append((_pad_state(axis, var, schedule.bound(var) > axis.output), mask))
     return Compensation(View.create(sizes, tdims, table.with_blocks(kept, normalize=False)), weights)
 

@@ -50,7 +50,7 @@ def _taps_leave_output(axis: Axis) -> bool:
 
 
 def _within(size: int) -> Expr:
-    return (PLACEHOLDER >= 0) & (PLACEHOLDER < size)
+    return (PLACEHOLDER >= 0) & binary(Op.LT, PLACEHOLDER, size)
 
 
 class _ScheduleMaker:
@@ -127,7 +127,7 @@ class _ScheduleMaker:
             if leaves:
                 mask &= PLACEHOLDER >= 0
             if leaves or self._padded(f"o{x}"):
-                mask &= PLACEHOLDER < axis.input
+                mask &= binary(Op.LT, PLACEHOLDER, axis.input)
             src[f"i{x}"] = self._input_position(x), mask
         schedule = self._schedule(
             src=self.view("src", cfg.src.layout, "mb g ic od oh ow kw", src),
