@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import gcd
 
 from gpujit.errors import BadConfig
-from gpujit.ir.expr import TRUE, Binary, Expr, Int, Op, broadcast, vector
+from gpujit.ir.expr import TRUE, Binary, Expr, Int, Op, broadcast, conjuncts, vector
 from gpujit.ir.layout import DIMS, dim_index
 from gpujit.ir.ranges import UNCONSTRAINED
 from gpujit.simplify import max_const_factor
@@ -72,12 +72,10 @@ def _bound(dim: str, tdim: TensorDim, mask: Expr, start: Expr, extent: int) -> B
 
 def _read_range(mask: Expr) -> tuple[int | None, int, int]:
     """The limits in elements, and the unit that the mask is written in."""
-    match mask:
-        case Binary(Op.AND, a, b) if a is TRUE or b is TRUE:
-            return _read_range(b if a is TRUE else a)
-        case Binary(Op.LT, position, Int(high)) if unit := _unit_of(position):
+    match [test for test in conjuncts(mask) if test is not TRUE]:
+        case [Binary(Op.LT, position, Int(high))] if unit := _unit_of(position):
             return None, high * unit, unit
-        case Binary(Op.AND, Binary(Op.GE, position, Int(low)), Binary(Op.LT, same, Int(high))):
+        case [Binary(Op.GE, position, Int(low)), Binary(Op.LT, same, Int(high))]:
             if same is position and (unit := _unit_of(position)):
                 return low * unit, high * unit, unit
     raise BadConfig(f"mask {mask} is not a range test")

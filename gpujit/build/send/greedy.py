@@ -27,7 +27,7 @@ from gpujit.tensor.masks import element_masks, regroup, vector_mask
 from gpujit.tensor.view import View
 
 _BUFFER_ALIGNMENT: Final = 128
-_COUNTS: Final = (16, 8, 4, 2, 1)
+_COUNTS: Final[tuple[int, ...]] = (16, 8, 4, 2, 1)
 
 
 def plan_greedily(access: Access, constraints: Constraints) -> ListedPlan:
@@ -142,7 +142,7 @@ def _cover(access: Access, memory: _Memory, layout: Layout) -> tuple[list[Messag
         if _matches_stride(send, stride, type_size) and send.access_size % type_size == 0
     ]
     capacity = layout.size_bytes(grf_size)
-    messages = []
+    messages: list[Message] = []
     position = 0
     while position < memory.size:
         reg = position * stride

@@ -35,7 +35,7 @@ class Application:
     c_dims: dict[str, list[str]]  # the dimensions of C that each operand supplies
     simd_dim: str
     simd: int
-    split_operand: str = ""
+    b_parts: int = 1
     split_dim: str = "a"
     split_size: int = 0  # of a subtile along `split_dim`; 0 if there are none
 
@@ -49,6 +49,8 @@ class Application:
 
     def split(self, operand: str, factor: int) -> Application | None:
         """None unless a subtile is a leading part of one dimension."""
+        if factor == 1:
+            return replace(self, b_parts=1, split_size=0)
         blocks = [block for block in self.c.blocks if block.dim in self.c_dims[operand]]
         size, remainder = divmod(prod([block.size for block in blocks]), factor)
         wanted = size
@@ -57,7 +59,8 @@ class Application:
             if block.dim != blocks[0].dim or block.size % taken or wanted % taken:
                 break
             if (wanted := wanted // taken) == 1:
-                return replace(self, split_operand=operand, split_dim=block.dim, split_size=size)
+                b_parts = factor if operand == "b" else 1
+                return replace(self, b_parts=b_parts, split_dim=block.dim, split_size=size)
         return None
 
     def describe(self, sums: Layout) -> list[str]:
@@ -73,6 +76,7 @@ class Application:
     ) -> Stmt:
         """`buffers` hold C, the compensation and the masks."""
         c_buf, sums_buf, mask_buf = buffers
+        compensation = compensation.split_b(self.b_parts)
         kws = range(compensation.layout.elems(KW))
 
         def terms(start: Tile) -> list[_Term]:
@@ -95,7 +99,7 @@ class Application:
         # Neighbouring vectors of C have the same terms: total those once, in place, and reuse the total.
         stmts: list[Stmt] = []
         for key, run in runs:
-            if subtile == 0 or self.split_operand == "b":
+            if subtile == 0 or self.b_parts > 1:
                 stmts += self._total(key)
             total = Load(S32.x(self.simd), key[0].sums)
             for c in run:

@@ -55,10 +55,10 @@ class ZeroPointPlan:
         return self.src is not None or self.wei_load is not None
 
     def can_split(self, operand: str, factor: int) -> bool:
-        return factor == 1 or self.src is None or _split(self.src, operand, factor) is not None
+        return self.src is None or _split(self.src, operand, factor) is not None
 
     def split(self, operand: str, factor: int) -> ZeroPointPlan:
-        if factor == 1 or self.src is None:
+        if self.src is None:
             return self
         if (src := _split(self.src, operand, factor)) is None:
             raise BadConfig(f"zero points cannot be compensated in {factor} subtiles of {operand.upper()}")
@@ -90,9 +90,10 @@ class ZeroPointPlan:
 
 
 def _split(src: SourcePoints, operand: str, factor: int) -> SourcePoints | None:
-    application = src.application.split(operand, factor) if factor in (2, 4) else None
-    if application is None or (operand == "b" and not src.compensation.can_split_b(factor)):
+    application = src.application.split(operand, factor) if factor in (1, 2, 4) else None
+    if application is None or (operand == "b" and factor > 1 and not src.compensation.can_split_b(factor)):
         return None
+    # As in oneDNN, a split of B stays in the compensation when the planner moves on to another split.
     compensation = src.compensation.split_b(factor) if operand == "b" else src.compensation
     return replace(src, compensation=compensation, application=application)
 
@@ -176,7 +177,7 @@ class Emitter:
                 fetch,
                 fill_like_wei(wei_point, filled, plan.b_layout, plan.a_layout.type, plan.cfg.simd, position),
             )
-        sums = EMPTY
+        sums: Stmt = EMPTY
         if (src := plan.src) and not src.is_filled:
             once.append(self._fetch("zp_src", src.load, self.src_points)[1])
             if src.masks and subtile == 0:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Final, TypeAlias
 
 from gpujit.build.gemm import GemmSchedule
+from gpujit.build.schedule import Level
 from gpujit.conv.problem import is_small
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.expr import Expr, Load, Var, broadcast, retype
@@ -54,7 +55,8 @@ class WeightsPosition:
     @staticmethod
     def of(schedule: GemmSchedule) -> WeightsPosition:
         view = schedule.views["b"]
-        ic_start, kw_start = (schedule.expand(view.var_of(dim), with_tensorized=False) for dim in (INPUT, KW))
+        outside = Level.KERNEL_GRID, Level.SERIAL, Level.THREAD_GROUP
+        ic_start, kw_start = (schedule.expand(view.var_of(dim), outside) for dim in (INPUT, KW))
         return WeightsPosition(ic_start, view.vdims[INPUT], kw_start, view.vdims[KW])
 
     def kw_mask(self, type_: Type, kw: int, simd: int) -> Expr | None:
