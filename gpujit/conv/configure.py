@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from array import array
 from dataclasses import fields
 from math import lcm, prod
 
 from gpujit.arith import round_up
+from gpujit.build.occupancy import utilization
 from gpujit.conv.config import Blocks, Config, Pipeline, Prefetch, Setup, Slm, Subtiles, Tiling
 from gpujit.conv.legality import broken_rules, thread_group_dims
 from gpujit.conv.walk_order import choose_walk_order
@@ -23,18 +23,9 @@ def configure(setup: Setup, tiling: Tiling) -> list[Config]:
     cfg = _configure(setup, tiling, regs)
     if regs == 128 or setup.overrides.regs:
         return [cfg]
-    large, small = (int(wave_utilization(cfg, each)) for each in (regs, 128))
+    waves = (setup.gpu.groups_per_wave(each, tiling.tg.elems) for each in (regs, 128))
+    large, small = (int(utilization(cfg.grid.elems, wave)) for wave in waves)
     return [_configure(setup, tiling, 128), cfg] if 90 < large <= small else [cfg]
-
-
-def utilization(groups: int, per_wave: int) -> float:
-    """The share of all waves that is filled, in percent and in single precision, as oneDNN has it."""
-    used, whole = array("f", [groups, round_up(groups, per_wave)])
-    return array("f", [array("f", [100 * used])[0] / whole])[0]
-
-
-def wave_utilization(cfg: Config, regs: int) -> float:
-    return utilization(cfg.grid.elems, cfg.gpu.groups_per_wave(regs, cfg.tiling.tg.elems))
 
 
 def _configure(setup: Setup, tiling: Tiling, regs: int) -> Config:

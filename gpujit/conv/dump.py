@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from math import prod
 
+from gpujit.build.occupancy import describe_threads
 from gpujit.conv.config import BwdDOptimize, Config, Prefetch, Slm, Subtiles
-from gpujit.conv.configure import utilization, wave_utilization
 from gpujit.conv.problem import Conv
 from gpujit.conv.walk_order import format_walk_order
 from gpujit.problem import Axis
@@ -22,13 +22,10 @@ def dump_config(cfg: Config, estimated_regs: int) -> dict[str, str]:
             dump[f"Dimension {dim}"] = (
                 f"(grid:{cfg.grid[dim]:5}) x (tg:{tg:5}) x (loop:{loop:5}) x (iter:{iter_:5})"
             )
-    groups, threads, eus = prod(cfg.kernel_grid), prod(cfg.tg_grid), cfg.gpu.eus_per_subslice
-    busy = utilization(groups, cfg.gpu.eus // eus * max(eus // threads, 1))
-    resident = wave_utilization(cfg, cfg.regs)
     return dump | {
         "Kernel grid": " x ".join(map(str, cfg.kernel_grid)),
         "Thread group": " x ".join(map(str, cfg.tg_grid)),
-        "Threads": f"{groups * threads} (utilization: {busy:g}% thread, {resident:g}% wave)",
+        "Threads": describe_threads(cfg.gpu, cfg.regs, prod(cfg.kernel_grid), prod(cfg.tg_grid)),
         "FMA kind": cfg.fma.value,
         "SLM buffering": f"A: {cfg.slm.a}, B: {cfg.slm.b}, buffers: {cfg.slm.bufs}, pad: {cfg.pad_slm}",
         "GRF buffers for GMEM load": str(cfg.slm.gmem_bufs),

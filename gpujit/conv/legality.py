@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpujit.arith import is_pow2
-from gpujit.conv.config import BwdDOptimize, Setup, Tiling
+from gpujit.conv.config import Blocks, BwdDOptimize, Setup, Tiling
 from gpujit.conv.problem import LAYOUT_DIMS, Conv
 from gpujit.ir.layout import DIMS
 
@@ -43,7 +43,7 @@ def nests(pieces: tuple[int, ...], blocks: list[int]) -> bool:
 
 def broken_rules(setup: Setup, tiling: Tiling, regs: int) -> Iterator[str]:
     conv, shape = setup.conv, setup.conv.shape
-    for level in (*tiling, setup.overrides.unroll or {}):
+    for level in (*tiling, setup.overrides.unroll or Blocks()):
         for dim in level.keys() - shape.keys():
             yield f"{dim} is not one of this problem's dimensions, {' '.join(shape)}"
     splittable = [dim for axis in thread_group_dims(conv) for dim in axis]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple, TypeAlias
 
 from gpujit.arith import round_up_pow2
+from gpujit.build.send.block_2d import BASE_ALIGNMENT, is_legal_surface
 from gpujit.conv.config import Fma
 from gpujit.conv.problem import Conv, default_mad_block, is_small, tensor_dims, tensor_type
 from gpujit.errors import Declined
@@ -71,9 +72,8 @@ def loads_nchw(conv: Conv, gpu: Gpu, name: str, given: Layout | None) -> bool:
     if _plain_tag(conv, name, given) != "abx":
         return False
     d, h, w = (axis.input if name == "src" else axis.output for axis in conv.axes.values())
-    width = w * tensor_type(conv.original, name).size
-    pitch, height = d * h * width, tensor_dims(conv.original, name)[1]
-    return width >= 64 and width % 4 == 0 and pitch % 64 == 0 and pitch < 1 << 24 and height <= 1 << 24
+    size, channels = tensor_type(conv.original, name).size, tensor_dims(conv.original, name)[1]
+    return is_legal_surface(gpu, size, w, channels, d * h * w) and d * h * w * size % BASE_ALIGNMENT == 0
 
 
 def _matches(conv: Conv, name: str, given: Layout | None, tag: str) -> bool:
