@@ -153,7 +153,7 @@ class _Epilogue:
 
     def _store_tile(self, tile: Tile, start: Tile, computed: Layout, results: Var) -> tuple[Stmt, int]:
         """Also returns how far into `results` the tile reaches."""
-        stmts = []
+        stmts: list[Stmt] = []
         sizes = {results: 0}
         layout = computed
         buf: Expr = results

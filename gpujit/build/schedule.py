@@ -95,9 +95,7 @@ class Schedule:
         self.kernel_grid = kernel_grid
         self.tg_grid = tg_grid
         self.grid_vars = {dim: Var(f"{dim}_grid_var") for dim in sorted(walked or ())}
-        self._index_sizes = {self.grid_vars[dim]: size for dim, size in (walked or {}).items()}
-        for grid in (kernel_grid, tg_grid):
-            self._index_sizes |= zip(grid.indices, grid.sizes, strict=True)
+        self._walked = {var: (walked or {})[dim] for dim, var in self.grid_vars.items()}
         self._loops: dict[Var, _Loop] = {}  # outermost first
         for view in views:
             for var, size in zip(view.vvars, view.vdims.values(), strict=True):
@@ -151,10 +149,6 @@ class Schedule:
     def bind(self, var: Var, index: Var) -> None:
         """Run the loop across `index`, which is of either grid or one of `grid_vars`."""
         loop = self._loops[var]
-        if loop.bound != self._index_sizes[index]:
-            raise BadConfig(
-                f"{var} has {loop.bound} iterations but {index} counts {self._index_sizes[index]}"
-            )
         loop.supplier = index
         loop.level = Level.THREAD_GROUP if index in self.tg_grid.indices else Level.KERNEL_GRID
 
@@ -215,7 +209,7 @@ class Schedule:
         return conditions
 
     def grid_var_conditions(self) -> list[Expr]:
-        return [c for var in self.grid_vars.values() for c in _in_range(var, self._index_sizes[var])]
+        return [c for var, size in self._walked.items() for c in _in_range(var, size)]
 
     def loop_nest(self, body: Stmt) -> Stmt:
         """Wrap `body` in the serial loops."""

@@ -19,7 +19,9 @@ from gpujit.pool.tiling import Tiling, choose_tiling
 from gpujit.problem import BinaryPostOp, PoolProblem
 from gpujit.tensor.operands import binary_layout
 
-_CODEGEN_REGS: Final = 0
+# oneDNN also cuts when its register allocator fails. Beyond the IR's own registers that needs r0, three
+# for the local ids, two for the arguments and a few temporaries: from 6 to 16 in recorded kernels.
+_CODEGEN_REGS: Final = 8
 
 
 def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:

@@ -47,10 +47,12 @@ class Tiling:
             mb = _shrunk(unroll.mb)
             return replace(self, unroll=unroll._replace(mb=mb), groups=(x, y * (unroll.mb // mb), z))
         if unroll.oc > SIMD:
+            if unroll.oc == 2 * SIMD:
+                return None  # oneDNN would try the same tiling for ever
+            # With an odd count of vectors the groups no longer cover the last one. oneDNN asserts that
+            # this does not happen, but only in debug builds.
             pairs, odd = divmod(unroll.oc, 2 * SIMD)
-            if odd or pairs == 1:  # oneDNN asserts, or tries the same tiling for ever
-                return None
-            oc = _shrunk(pairs) * 2 * SIMD
+            oc = (1 if odd else _shrunk(pairs)) * 2 * SIMD
             return replace(self, unroll=unroll._replace(oc=oc), groups=(x * (unroll.oc // oc), y, z))
         return replace(self, unroll=unroll._replace(kw=_shrunk(unroll.kw))) if unroll.kw > 1 else None
 

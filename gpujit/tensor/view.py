@@ -223,7 +223,8 @@ class View:
     @cached_property
     def normalized_tlayout(self) -> Layout:
         """With the blocks that neither tensor nor view extends along moved outermost."""
-        inner, trivial = [], []
+        inner: list[Block] = []
+        trivial: list[Block] = []
         for block in self.tlayout.blocks:
             vdims = self.tdims[dim_index(block.dim)].vdims
             is_trivial = block.size == 1 and all(self.vdims[dim] == 1 for dim in vdims)
