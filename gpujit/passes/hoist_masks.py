@@ -63,8 +63,6 @@ class _Hoister:
             changed = group.map_children(self.visit)
             self.inside = False
             return nest(self.definitions(), changed)
-        if not self.inside and group.label not in ("kernel", "compute_loop", "c_store"):
-            return group  # a part of one step, which cannot hold the group that we want
         if group not in self.maskless and (changed := group.map_children(self.visit)) is not group:
             return changed
         self.maskless.add(group)
