@@ -25,7 +25,7 @@ from gpujit.ir.funcs import Builtin, SendOp
 from gpujit.ir.scopes import inject_allocs
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Memory, Stmt, nest, seq, zero_out
 from gpujit.ir.traverse import find
-from gpujit.ir.types import POINTER, Type
+from gpujit.ir.types import F32, POINTER, S32, Type
 from gpujit.kernel import Stage
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.conv_pipeline import run_conv_passes
@@ -53,9 +53,13 @@ def build_ir(cfg: Config, plan: ConvPlan, arguments: Iterable[str]) -> tuple[Stm
 
 
 def _argument(cfg: Config, name: str) -> Var:
-    if name.endswith(("_scales", "_zero_points")) and (given := getattr(cfg.conv.attrs, name)).host_scalar:
-        return Var(name, given.type)
-    return buffer(name)
+    attrs = cfg.conv.attrs
+    given = getattr(attrs, name) if name.endswith(("_scales", "_zero_points")) else None
+    if given is None or not given.host_scalar:
+        return buffer(name)
+    if name == "src_zero_points":
+        return Var(name, S32 if attrs.wei_zero_points else F32)
+    return Var(name, F32 if name == "dst_zero_points" else given.type)
 
 
 def _pass_options(cfg: Config, plan: ConvPlan) -> ConvOptions:
