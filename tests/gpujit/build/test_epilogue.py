@@ -121,4 +121,5 @@ def test_a_split_reduction_stores_atomically():
 def test_a_small_operand_is_loaded_once_and_a_large_one_for_each_tile():
     body = epilogue(plan(Attributes(post_ops=(BinaryPostOp("add", S8, 3),)), bias=F32), rows=32)
 
-    assert loaded(body) == ["bia", "binary_rhs_0", "binary_rhs_0"]
+    # The results fill half the registers, which leaves room for tiles of four rows.
+    assert loaded(body) == ["bia", *["binary_rhs_0"] * 8]
