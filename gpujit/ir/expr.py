@@ -707,10 +707,10 @@ def forget_unused_nodes(above: int = 20_000) -> None:
 @contextmanager
 def building() -> Iterator[None]:
     """Around the building of a kernel: Python's cycle collector would take a quarter of the time."""
-    forget_unused_nodes()
     was_enabled = gc.isenabled()
     gc.disable()
     try:
+        forget_unused_nodes()
         yield
     finally:
         if was_enabled:

@@ -11,11 +11,6 @@ from gpujit.ir.stmt import EMPTY, Alloc, Let, Scope, Seq, Stmt, nest, seq
 from gpujit.ir.traverse import rewrite_stmts, used_variables, walk
 
 
-def inject_lets(body: Stmt, lets: Iterable[Let]) -> Stmt:
-    """Wrap `body` in `lets`, the first outermost."""
-    return nest(lets, body)
-
-
 def inject_allocs(body: Stmt, allocs: Iterable[Alloc], innermost: bool = False) -> Stmt:
     """Wrap `body` in `allocs`, the last outermost; or give each the smallest scope that holds its uses."""
     return _Placement(body, allocs).visit(body) if innermost else nest(list(allocs)[::-1], body)

@@ -112,7 +112,8 @@ def _remove(body: Stmt, needless: set[Stmt]) -> Stmt:
         if stmt.value is not None:
             inlined[stmt.var] = substitute(stmt.value)
         result = visit(stmt.body)
-        inlined.pop(stmt.var, None)
+        if stmt.value is not None:
+            inlined.popitem()  # unlike `pop`, it leaves no dead slot for `isdisjoint` to scan
         return result
 
     return visit(body)

@@ -44,6 +44,11 @@ def run_pipeline(steps: Iterable[Step], body: Stmt, context: Context) -> tuple[S
     return tuple(stages)
 
 
+# CPython keeps frames in 16 KB chunks, and maps and unmaps one whenever a call crosses an edge, which a
+# deep traversal can do for every statement. Declaring a 1 MB frame gets a chunk with as much to spare.
+run_pipeline.__code__ = run_pipeline.__code__.replace(co_stacksize=1 << 17)
+
+
 @contextmanager
 def timed_passes() -> Iterator[dict[str, float]]:
     """Add up, by name, the processor seconds of each step that runs inside the block."""

@@ -83,7 +83,7 @@ class _Walk:
         outer = self.substituted, self.done
         self.inlined[var], self.substituted, self.done = value, {}, {}
         body = self.visit(body)
-        self.inlined.pop(var, None)
+        self.inlined.popitem()  # unlike `pop`, it leaves no dead slot for `isdisjoint` to scan
         self.substituted, self.done = outer
         return body
 
