@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
@@ -167,13 +166,3 @@ class PoolProblem:
 
 
 Problem: TypeAlias = ConvProblem | PoolProblem
-
-
-def expand_tag(tag: str, ndims: int) -> str:
-    """Spell out the `x` of a tag, which stands for all dimensions after the last one named."""
-    if "x" not in tag:
-        return tag
-    letters = "abcdefghijkl"
-    first = max((index + 1 for index, letter in enumerate(letters) if letter in tag), default=0)
-    spelled = tag.replace("x", letters[max(first, 2) : ndims], 1)
-    return re.sub(r"\d*(\D)", lambda part: "" if part[1].lower() in letters[ndims:] else part[0], spelled)

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 
 import corpora
 from harness.errors import InputError, Span
+from harness.logs.kernel_log import open_log
 
 MAX_LINE: Final = 1 << 20
 BUNDLED: Final = Path(corpora.__file__).parent
@@ -59,11 +60,25 @@ def join_continued(words: Iterable[Word]) -> Iterator[Word]:
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
-            if len(line) > MAX_LINE:
-                raise InputError(Span(path, number), f"a line of more than {MAX_LINE} characters")
-            yield number, line.rstrip("\n")
+    return short_lines(cut_lines(path), path)
+
+
+def cut_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines in bounded memory: of one that is too long, only `MAX_LINE + 1` characters."""
+    with open_log(path) as stream:
+        number, starts_line = 0, True
+        while piece := stream.readline(MAX_LINE + 1):
+            if starts_line:
+                number += 1
+                yield number, piece.rstrip("\n")
+            starts_line = piece.endswith("\n")
+
+
+def short_lines(lines: Iterable[tuple[int, str]], path: Path) -> Iterator[tuple[int, str]]:
+    for number, line in lines:
+        if len(line) > MAX_LINE:
+            raise InputError(Span(path, number), f"a line of more than {MAX_LINE} characters")
+        yield number, line
 
 
 def find_batch(name: str, folders: Iterable[Path]) -> Path | None:

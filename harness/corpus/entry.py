@@ -14,7 +14,7 @@ from harness.corpus.descriptor import Descriptor
 from harness.corpus.options import ImplFilter
 from harness.corpus.tags import normalize_tag
 from harness.corpus.validity import Refusal, find_refusal
-from harness.corpus.words import type_named
+from harness.corpus.words import BadWord, type_named
 from harness.errors import Span
 from harness.status import Status
 
@@ -71,6 +71,9 @@ def _make_conv(descriptor: Descriptor, values: Mapping[str, Any], attrs: Attribu
         direction = _WITH_BIAS.get(direction, direction)
     ndims, has_groups = len(descriptor.axes) + 2, descriptor.groups > 0
     src_strides, wei_strides, dst_strides = values["strides"]
+    for name, strides in zip(_TENSORS, values["strides"], strict=True):
+        if strides and values[f"{name[0]}tag"] != "any":
+            raise BadWord(f"{name} has both a tag and --strides")
     return ConvProblem(
         mb=descriptor.mb,
         ic=descriptor.ic,

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import re
 import shlex
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, product
+from lzma import LZMAError
 from math import prod
 from pathlib import Path
 from typing import Final
 
 from gpujit.problem import Problem
-from harness.corpus.batch import Word, bundled_batches, find_batch, join_continued, read_lines, split_line
+from harness.corpus.batch import (
+    Word,
+    bundled_batches,
+    cut_lines,
+    find_batch,
+    join_continued,
+    short_lines,
+    split_line,
+)
 from harness.corpus.descriptor import format_descriptor, parse_descriptor
 from harness.corpus.entry import Entry, make_problem
 from harness.corpus.options import (
@@ -27,6 +37,7 @@ from harness.corpus.options import (
     parse_choices,
     parse_item,
 )
+from harness.corpus.verbose import read_verbose, recognize_verbose
 from harness.corpus.words import BadWord, parse_choice, parse_int, suggest
 from harness.errors import COMMAND_LINE, InputError, Span
 
@@ -187,11 +198,34 @@ class _Reader:
         self.open_files.append(identity)
         driver = self.state.driver
         try:
-            yield from self._lines(read_lines(path), path)
-        except OSError as error:
-            raise BadWord(f"cannot read '{path}': {error.strerror}") from None
+            is_verbose, lines = recognize_verbose(cut_lines(path))
+            yield from (
+                self._verbose(lines, path) if is_verbose else self._lines(short_lines(lines, path), path)
+            )
+        except (OSError, EOFError, LZMAError, zlib.error) as error:
+            raise BadWord(f"cannot read '{path}': {getattr(error, 'strerror', None) or error}") from None
         self.state.driver = driver
         self.open_files.pop()
+
+    def _verbose(self, lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Entry]:
+        """A log says everything about its problems, so of the options only `--match` and `--mode` apply."""
+        self.unused, match = None, self.state.current.match
+        for entry in read_verbose(lines, path, self.warn):
+            self._consider(1)
+            if self.state.listed:
+                entry = replace(entry, listed=True, repro=f"--mode=L {entry.repro}")
+            if (not match or match.search(entry.repro)) and self._has_started():
+                yield entry
+
+    def _consider(self, count: int) -> None:
+        self.considered += count
+        if self.considered > MAX_PROBLEMS:
+            raise BadWord(f"more than {MAX_PROBLEMS} problems", "split the corpus into several runs")
+
+    def _has_started(self) -> bool:
+        """Count one more problem, and say whether `--start` lets it run."""
+        self.index += 1
+        return self.index > self.start
 
     def _option(self, word: Word) -> None:
         state = self.state
@@ -248,9 +282,7 @@ class _Reader:
         state, settings = self.state, self.state.current
         descriptor = parse_descriptor(word.text, state.driver)
         self.unused = None
-        self.considered += prod(map(len, settings.choices.values()))
-        if self.considered > MAX_PROBLEMS:
-            raise BadWord(f"more than {MAX_PROBLEMS} problems", "split the corpus into several runs")
+        self._consider(prod(map(len, settings.choices.values())))
         impl = state.global_impl if state.global_impl.parts else settings.impl
         given = {
             name: state.printed_globals[name] for name in PRINTED_GLOBALS if name in state.printed_globals
@@ -262,10 +294,8 @@ class _Reader:
         for combination in product(*settings.choices.values()):
             chosen = dict(zip(settings.choices, combination, strict=True))
             values = {name: choice.value for name, choice in (given | chosen).items()}
-            if state.driver == "conv":
-                _check_strides(values["strides"], (values["stag"], values["wtag"], values["dtag"]))
-                if values["dir"] in ("FWD_B", "BWD_WB"):
-                    chosen["bia-dt"] = DEFAULTS["conv"]["bia-dt"][0]
+            if state.driver == "conv" and values["dir"] in ("FWD_B", "BWD_WB"):
+                chosen["bia-dt"] = DEFAULTS["conv"]["bia-dt"][0]  # the direction overrides it
             if (mb := values["mb"] or descriptor.mb) not in spelled:
                 shape = replace(descriptor, mb=mb)
                 spelled[mb] = shape, format_descriptor(shape)
@@ -273,8 +303,7 @@ class _Reader:
             repro = f"{prefix}{''.join([chosen[name].printed for name in order])}{impl.printed}{text}"
             if settings.match and not settings.match.search(repro):
                 return  # as in benchdnn, the first miss ends this descriptor
-            self.index += 1
-            if self.index > self.start:
+            if self._has_started():
                 problem, refusal = make_problem(state.driver, shape, values, impl)
                 status, reason = refusal or (None, "")
                 yield Entry(problem, repro, span, state.listed, status, reason, state.gpu, state.cfg)
@@ -282,8 +311,3 @@ class _Reader:
 
 def _is_pasted(source: str) -> bool:
     return (_MARKER in source or "gpujit run " in source) and _PASTED.match(source) is not None
-
-
-def _check_strides(strides: Sequence[tuple[int, ...]], tags: Sequence[str]) -> None:
-    if any(dims and tag != "any" for dims, tag in zip(strides, tags, strict=True)):
-        raise BadWord("a tensor has both a tag and --strides")

@@ -72,9 +72,8 @@ class Reference:
             if "src_zero_points" in vectors:
                 src -= vectors["src_zero_points"]  # before padding, so that a padded tap adds nothing
             self.operations.forward(problem.axes, src, wei, values)
-            for name in ("src_scales", "wei_scales"):
-                if name in vectors:
-                    values *= vectors[name]
+            if "src_scales" in vectors or "wei_scales" in vectors:
+                values *= vectors.get("src_scales", 1) * vectors.get("wei_scales", 1)
             if "bia" in vectors:
                 values += vectors["bia"]
             self._post_ops(problem, inputs, images, values)
