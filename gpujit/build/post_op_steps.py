@@ -10,6 +10,7 @@ from gpujit.arith import round_up
 from gpujit.build.post_ops import RESULT, Operand, Step
 from gpujit.build.reorder import reorder_stmt
 from gpujit.build.send import plan_prefetch, plan_send
+from gpujit.errors import OverBudget
 from gpujit.ir.context import Context
 from gpujit.ir.expr import Const, Expr, Float, Int, Load, Var, broadcast, cast
 from gpujit.ir.funcs import Eltwise, SendOp
@@ -47,7 +48,8 @@ class OperandPart:
     @property
     def registers(self) -> tuple[Expr, Layout]:
         if self.held is None:
-            raise ValueError(f"{self.operand.var} is read before it is loaded")
+            # A scalar that others are computed from, crowded out of the preload. oneDNN fails too.
+            raise OverBudget(f"the epilogue has no room to load {self.operand.var} ahead of its tiles")
         return self.held
 
     def varies_along(self, dim: str) -> bool:

@@ -61,6 +61,15 @@ class _Loop:
             return outer.value(levels) * inner.bound + inner.value(levels)
         return self.var if self.fused_into or self.level in levels else ZERO
 
+    def start(self, levels: Collection[Level]) -> Expr:
+        """Like `value`, but a fused loop is at the level of the fusion, and a single iteration is 0."""
+        if self.bound == 1:
+            return ZERO
+        if self.halves:
+            outer, inner = self.halves
+            return outer.start(levels) * inner.bound + inner.start(levels)
+        return self.var if (self.fused_into or self).level in levels else ZERO
+
     def unpacking(self) -> list[Let]:
         """The lets that recover the loops fused into this one."""
         lets = []
@@ -100,10 +109,6 @@ class Schedule:
         for view in views:
             for var, size in zip(view.vvars, view.vdims.values(), strict=True):
                 self._loops.setdefault(var, _Loop(var, size))
-
-    @property
-    def variables(self) -> list[Var]:
-        return list(self._loops)
 
     def bound(self, var: Var) -> int:
         return self._loops[var].bound
@@ -191,9 +196,8 @@ class Schedule:
     def _region(self, view: View, level: Level, positioned_by: tuple[Level, ...]) -> Region:
         tile, start = {}, {}
         for dim, var in zip(DIMS, view.vvars, strict=False):
-            zeros = {piece.var: ZERO for piece, at in self._loops[var].pieces() if at not in positioned_by}
             tile[dim] = self.extent(var, level)
-            start[dim] = simplify(substitution(zeros)(self.expand(var)))
+            start[dim] = simplify(self._loops[var].start(positioned_by))
         return Region(tile, start)
 
     def conditions(self) -> list[Expr]:

@@ -17,10 +17,6 @@ class Region:
     tile: Tile
     start: Coord = field(default_factory=dict)
 
-    @property
-    def elems(self) -> int:
-        return prod(self.tile.values())
-
     def sub(self, tile: Tile, start: Coord) -> Region:
         """A part of this region; `start` is relative to it."""
         moved = {dim: self.start.get(dim, ZERO) + value for dim, value in start.items()}
@@ -42,9 +38,6 @@ class Grid:
     @property
     def elems(self) -> int:
         return prod(self.sizes)
-
-    def size_of(self, index: Var) -> int:
-        return self.sizes[self.indices.index(index)]
 
     def sub_grid(self, *axes: int) -> Grid:
         return Grid(tuple(self.sizes[axis] for axis in axes), tuple(self.indices[axis] for axis in axes))

@@ -52,12 +52,12 @@ class TensorDim:
 
     @staticmethod
     def create(expr: Operand, mask: Expr | None, vvars: Sequence[Var]) -> TensorDim:
+        if isinstance(expr, Var) and expr in vvars:
+            return TensorDim(expr, mask, (DIMS[vvars.index(expr)],), (1,))
         expr = simplify(as_expr(expr))
         strides = {}
         for dim, var in zip(DIMS, vvars, strict=False):
-            if expr is var:
-                strides[dim] = 1
-            elif var in expr.variables:
+            if var in expr.variables:
                 step = simplify(_put(expr, [(var, var + 1)]) - expr)
                 strides[dim] = step.value if isinstance(step, Const) else UNKNOWN
         return TensorDim(expr, mask, tuple(strides), tuple(strides.values()))
@@ -148,9 +148,6 @@ class View:
     def retype(self, type_: Type) -> View:
         return self.with_tlayout(self.tlayout.retype(type_))
 
-    def with_vdim(self, dim: str, size: int, start: Operand = 0) -> View:
-        return replace(self, vdims={**self.vdims, dim: size}, vstart={**self.vstart, dim: as_expr(start)})
-
     def with_bound_masks(self, padded: Mapping[str, int]) -> View:
         """Mask each plain dimension whose variable, by name, runs to a `padded` size past the layout."""
         tdims = list(self.tdims)
@@ -170,10 +167,6 @@ class View:
             if dim in vstart and (shift := as_expr(value)) is not ZERO:
                 vstart[dim] = simplify(vstart[dim] + shift)
         return View(self.vvars, {dim: tile.get(dim, 1) for dim in vstart}, vstart, self.tdims, self.tlayout)
-
-    def substitute(self, var: Var, value: Operand) -> View:
-        pair = [(var, as_expr(value))]
-        return replace(self, vstart={dim: simplify(_put(start, pair)) for dim, start in self.vstart.items()})
 
     def tensor_coord(self, coord: Coord | None = None, ignore_start: bool = False) -> dict[str, Expr]:
         """Where `coord`, which is relative to the view's start, lies in the tensor."""
@@ -203,22 +196,14 @@ class View:
 
     def exact_mask(self, coord: Mapping[str, Expr]) -> Expr:
         """Whether `coord` of this whole view is an element: not masked, and not padding either."""
-        position = self.tensor_coord(coord)
+        values = self.var_values(coord)
         mask: Expr = TRUE
         for tensor_dim, tdim in zip(DIMS, self.tdims, strict=False):
             if tdim.is_identity and self.vdims[dim := tdim.vdims[0]] != self.tlayout.elems(tensor_dim):
                 mask &= coord[dim] < self.vdims[dim]
             if tdim.mask is not None:
-                mask &= tdim.mask_at(position[tensor_dim], self.vvars, [coord[d] for d in self.vdims])
+                mask &= tdim.mask_at(tdim.position(values), self.vvars, [value for _, value in values])
         return mask
-
-    @property
-    def is_identity(self) -> bool:
-        return tuple([tdim.expr for tdim in self.tdims]) == self.vvars
-
-    def vlayout(self, zero_offset: bool = False) -> Layout:
-        """The layout of an identity view."""
-        return self.tlayout.sub(self.vdims, None if zero_offset else self.vstart)
 
     @cached_property
     def normalized_tlayout(self) -> Layout:
