@@ -17,8 +17,8 @@ from tabulate import tabulate
 
 from gpujit.errors import Unimplemented
 from gpujit.ir.expr import building, forget_unused_nodes
-from gpujit.passes.pipeline import timed_passes
-from harness.compare.per_pass import run_chain
+from gpujit.passes.pipeline import run_pipeline, timed_passes
+from harness.compare.per_pass import start_of_chain
 from harness.logs.kernel_log import read_log
 from harness.logs.recorded_pipeline import recorded_pipeline
 
@@ -38,8 +38,9 @@ def time_chain(path: Path) -> Timing:
     log = read_log(path)
     steps, context = recorded_pipeline(log)
     forget_unused_nodes(above=0)
+    body = start_of_chain(log, context)
     with building(), timed_passes() as seconds:
-        list(run_chain(log, steps, context))
+        run_pipeline(steps[1:], body, context)
     return Timing(log.body.count("\n") + 1, {name: 1e3 * spent for name, spent in seconds.items()})
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Final
@@ -66,10 +66,10 @@ def check_chain(log: KernelLog) -> PassResult:
     steps, context = recorded_pipeline(log)
     if wrong_order := _order_mismatch(steps, log):
         return wrong_order
-    bodies = []
+    bodies = [start_of_chain(log, context)]
     try:
-        for body in run_chain(log, steps, context):
-            bodies.append(body)
+        for step in steps[1:]:
+            bodies.append(step(bodies[-1], context))
     except (PassError, BadConfig) as error:
         return PassResult(steps[len(bodies)].name, False, True, error=str(error))
     if not same_text(format_stmt(bodies[-1], annotate=True), log.stages[-1].text):
@@ -79,14 +79,13 @@ def check_chain(log: KernelLog) -> PassResult:
     return PassResult(steps[-1].name, True, True)
 
 
-def run_chain(log: KernelLog, steps: list[Step], context: Context) -> Iterator[Stmt]:
-    """oneDNN's first stage, then ours."""
+def start_of_chain(log: KernelLog, context: Context) -> Stmt:
+    """oneDNN's first stage. `context` is given its ranges and the names that it has taken."""
     first = log.stages[0]
-    yield (body := parse_stmt(first.text))
+    body = parse_stmt(first.text)
     _assume_ranges(context, body, first.ranges)
     _reserve_temporaries(context, first.text)
-    for step in steps[1:]:
-        yield (body := step(body, context))
+    return body
 
 
 def _check(
