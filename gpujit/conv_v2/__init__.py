@@ -1,0 +1,1 @@
+"""The v2 generator, whose kernels take the shape at run time."""

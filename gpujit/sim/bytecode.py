@@ -1,0 +1,137 @@
+"""The machine's instruction set and memory formats, shared by the lowering and the machine.
+
+Each thread has a frame. Offsets from 0 up hold registers and temporaries. Offsets below 0 hold
+constants and scalars that never change once computed. Between instructions an integer lane is 64
+bits wide, a float lane is f32 or f64, and the lanes of a bool are the bits of one integer.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Final
+
+# An instruction is eight int32 fields. DST, A, B and C are mostly frame offsets and N is a count.
+# AUX is a jump's target or an offset into the program's tables.
+OP, DST, A, B, C, N, AUX, LINE = range(8)
+INSTRUCTION_BYTES: Final = 32
+
+# Vector instructions work in whole chunks of lanes, so they read and write up to a multiple of this.
+CHUNK: Final = 8
+MAX_LANES: Final = 64
+FRAME_SLACK: Final = 1024  # bytes after the frame, for those reads
+
+# Fixed slots of every frame.
+GROUP_SLOT: Final = -8
+THREAD_SLOT: Final = -16
+OVERFLOW_SLOT: Final = -24  # the last line at which this thread's s32 arithmetic wrapped
+POISON_SLOT: Final = -32  # what undefined bytes hold
+ZERO_SLOT: Final = -160  # 128 zero bytes
+
+# Run by `machine.py`, as they branch, block or can fault.
+JUMP, JUMP_UNLESS, REPEAT, CHECK_DIVISOR, SIGNAL, WAIT, EXCHANGE = range(7)
+BLOCK, SCATTERED, BLOCK_2D, ELTWISE, END = range(7, 12)
+JUMPS: Final = (JUMP, JUMP_UNLESS, REPEAT)
+
+INT_OPS: Final = ("add", "sub", "mul", "mad", "div", "mod", "shl", "shr", "min", "max", "and", "or", "xor")
+FLOAT_OPS: Final = ("add", "sub", "mul", "mad", "div", "min", "max", "prelu", "trunc")
+COMPARISONS: Final = ("lt", "le", "eq", "ne")
+_NARROW_INTS: Final = ("s8", "u8", "s16", "u16")
+_WIDENED: Final = (*_NARROW_INTS, "s32", "u32")
+_VIA_F32: Final = (*_NARROW_INTS, "s32", "f16", "bf16", "bf8", "hf8", "f64")
+CONVERSIONS: Final = (
+    *[(kind, "s64") for kind in (*_WIDENED, "f64")],
+    *[("s64", kind) for kind in ("s8", "s16", "s32", "f32", "f64")],
+    *[(kind, "f32") for kind in _VIA_F32],
+    *[("f32", kind) for kind in _VIA_F32],
+    *[(kind, "s32") for kind in _NARROW_INTS],
+    *[(kind, "s16") for kind in ("s8", "u8")],
+)
+MOVE_SIZES: Final = (64, 32, 16, 8, 4, 2, 1)
+MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
+
+# Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
+_VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
+    *[("int", op, lanes) for op in INT_OPS for lanes in (1, CHUNK)],
+    *[("float", op, kind) for op in FLOAT_OPS for kind in ("f32", "f64")],
+    *[("compare", op, kind, CHUNK) for op in COMPARISONS for kind in ("s64", "f32", "f64")],
+    *[("compare", op, "s64", 1) for op in COMPARISONS],
+    *[("select", *shape) for shape in ((4, CHUNK), (8, CHUNK), (8, 1))],
+    *[("splat", size) for size in (4, 8)],
+    *[("convert", *pair) for pair in CONVERSIONS],
+    *[("widen", kind) for kind in _WIDENED],
+    *[("copy", size) for size in (0, 4, 8)],
+    *[("move", size) for size in MOVE_SIZES],
+    ("fill",),
+    *[("interleave", size) for size in (1, 2)],
+    *[("mad", *shape, stride) for shape in MAD_SHAPES for stride in (0, 1)],
+    *[
+        ("dpas", *shape)
+        for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
+    ],
+)
+OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, END + 1)}
+
+# What a message does with memory.
+LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32 = range(6)
+
+# A message's entry in the tables. One with a single slot has SLOT_STRIDE bytes under each mask bit.
+BUFFER, ACTION, SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, MASK_LANES = range(6)
+ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE, PITCH_ALIGNMENT = range(2, 9)
+
+ELTWISE_ALGORITHMS: Final = (
+    *("elu", "tanh", "sqrt", "soft_relu", "logistic", "exp", "gelu_tanh", "gelu_erf", "swish"),
+    *("log", "pow", "round", "hardswish", "hardsigmoid", "mish"),
+)
+
+# The rest describes the int64 records of a running machine. One for each global or SLM buffer:
+ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
+STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_IS_LOAD = range(7, 11)  # the first read of undefined memory
+BUFFER_WORDS: Final = 11
+INPUT, OUTPUT, SHARED_LOCAL = range(3)  # KIND
+
+# An output's shadow has a uint16 for each granule: 0, its writer's tag, or this.
+ATOMIC_TAG: Final = 0xFFFF
+TAG_MODULUS: Final = 65521  # a prime, so that no grid maps two racing threads to one tag throughout
+
+# One for each thread of the group that is running:
+PC, STATUS, SIGNALS, WAITS, STEPS = range(5)
+THREAD_WORDS: Final = 5
+READY, AT_BARRIER, AT_EXCHANGE, FINISHED = range(4)  # STATUS
+
+# And one for the machine. A thread's number counts through the whole launch.
+CODE, TABLES, BUFFERS, BUFFER_COUNT, THREADS, GROUP_SIZE, FRAMES, FRAME_STRIDE = range(8)
+FIRST_GROUP, END_GROUP, PROGRAM_STEPS, THREAD_STEP_LIMIT, STEPS_LEFT, POISON, IS_CONCURRENT = range(8, 15)
+THREAD, CURRENT_LINE, STAMP, ORDERED_BELOW, PHASE, ARRIVED, BARRIER_LINE = range(15, 22)
+FAULT_BUFFER, FAULT_OFFSET, FAULT_DETAIL, OVERFLOW_LINE, OVERFLOW_THREAD = range(22, 27)
+WATCHED_ADDRESS, WATCHED_THREAD, WATCHED_LINE, FRAME = range(27, 31)
+MACHINE_WORDS: Final = 32
+
+
+class Stop(IntEnum):
+    """Why the machine stopped."""
+
+    DONE = 0
+    OUT_OF_BOUNDS = 1
+    READ_ONLY = 2
+    MISALIGNED = 3
+    ILLEGAL_2D = 4
+    WRITE_RACE = 5
+    SLM_RACE = 6
+    DIVERGENT_LANES = 7
+    DIVERGENT_BARRIER = 8
+    UNPAIRED_BARRIER = 9
+    DEADLOCK = 10
+    ZERO_DIVISOR = 11
+    ENDLESS = 12
+    ADDRESS_OVERFLOW = 13
+
+
+# The FAULT_DETAIL of ILLEGAL_2D indexes this.
+RULES_2D: Final = (
+    "its base is not a multiple of 64 bytes",
+    "its surface width or pitch is outside 64 to 2^24 bytes, or its height outside 1 to 2^24 rows",
+    "its surface width or x is not a multiple of 4 bytes",
+    "its pitch is less than its surface width",
+    "its pitch is misaligned for this GPU",
+    "its header states another block shape",
+)

@@ -1,0 +1,121 @@
+"""What the machine's numba code needs from LLVM: raw memory, and the vector instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from gpujit.sim.instructions import define_straight_run
+from gpujit.sim.vectors import DOUBLE, FLOAT, I32, Emitter, Value, constant
+
+# Nothing here allocates or raises, and leaving out the code for both shortens compilation.
+JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
+jitted: Final = register_jitable(**JIT_OPTIONS)
+
+STAMP_SHIFT: Final = 8
+UNWRITTEN: Final = 1
+
+
+def _pointer_to(element: Any) -> Any:
+    @intrinsic
+    def pointer(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), emit
+
+    return pointer
+
+
+words: Final = _pointer_to(types.int64)
+ints: Final = _pointer_to(types.int32)
+tags: Final = _pointer_to(types.uint16)
+octets: Final = _pointer_to(types.uint8)
+floats: Final = _pointer_to(types.float32)
+doubles: Final = _pointer_to(types.float64)
+
+
+def _signature(arguments: int, emit: Callable[..., Value | None]) -> Any:
+    """An intrinsic from int64s to an int64."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
+        result = emit(Emitter(builder), *args)
+        return constant(args[0].type, 0) if result is None else result
+
+    return types.int64(*[types.int64] * arguments), generate
+
+
+@intrinsic
+def copy_bytes(_: Any, dst: Any, src: Any, size: Any) -> Any:
+    return _signature(3, Emitter.copy)
+
+
+@intrinsic
+def straight_run(_: Any, pc: Any, frame: Any, tables: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
+        # Without these, LLVM converts f16 through library functions that numba does not link.
+        triple, _, features = context.codegen().magic_tuple()
+        native_f16 = "+f16c" in features or triple.startswith(("aarch64", "arm64"))
+        return builder.call(define_straight_run(builder.module, native_f16), args)
+
+    return types.int64(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def add_atomically(_: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
+        operation = "fadd" if args[1].type in (FLOAT, DOUBLE) else "add"
+        pointer = builder.inttoptr(args[0], args[1].type.as_pointer())
+        return builder.atomic_rmw(operation, pointer, args[1], "monotonic")
+
+    return value(types.int64, value), emit
+
+
+@intrinsic
+def stamp_read(_: Any, shadow: Any, plane: Any, count: Any, stamp: Any, ordered_below: Any) -> Any:
+    return _signature(5, lambda e, *args: _stamp(e, False, *args))
+
+
+@intrinsic
+def stamp_write(_: Any, shadow: Any, plane: Any, count: Any, stamp: Any, ordered_below: Any) -> Any:
+    return _signature(5, lambda e, *args: _stamp(e, True, *args))
+
+
+def _stamp(e: Emitter, writes: bool, shadow: Value, plane: Value, count: Value, *stamps: Value) -> Value:
+    """Record an access to `count` granules of SLM. Returns the stamp of one that races with it.
+
+    A stamp is (1 + the thread's signals so far) << STAMP_SHIFT | thread. An access comes before ours
+    only if we have waited for a later signal, which is when its stamp is below `ordered_below`.
+    Three planes hold the last write, the latest read, and the latest read by any other thread.
+    With no race, the result is UNWRITTEN for a read of a granule that has had no write, or else 0.
+    """
+    lanes = 16
+    stamp, ordered_below = (e.splat(e.builder.trunc(value, I32), lanes) for value in stamps)
+
+    def is_ours(other: Value) -> Value:
+        return e.test(e.and_(e.xor(other, stamp), (1 << STAMP_SHIFT) - 1), "==", 0)
+
+    def racing(other: Value) -> Value:
+        return e.select(e.or_(is_ours(other), e.test(other, "<", ordered_below)), 0, other)
+
+    def chunk(start: Value, worst: Value) -> list[Value]:
+        inside = e.lanes_below(e.sub(count, start), lanes)
+        places = [e.at(e.at(shadow, start, 4), index, plane) for index in range(3)]
+        write, read, other_read = (e.load(place, I32, lanes) for place in places)
+        if writes:
+            found = reduce(lambda a, b: e.call("smax", a, b), map(racing, (write, read, other_read)))
+            e.store(places[0], e.select(inside, stamp, write))
+        else:
+            found = e.select(e.test(write, "==", 0), UNWRITTEN, racing(write))
+            runner_up = e.call("smax", other_read, e.call("smin", read, stamp))
+            e.store(places[2], e.select(inside, e.select(is_ours(read), other_read, runner_up), other_read))
+            e.store(places[1], e.select(inside, e.call("smax", read, stamp), read))
+        return [e.call("smax", worst, e.select(inside, found, 0))]
+
+    (worst,) = e.loop(count, lanes, chunk, constant(stamp.type, 0))
+    return e.builder.sext(e.call("vector.reduce.smax", worst, returns=I32), count.type)

@@ -1,0 +1,105 @@
+"""Reorders, reductions, eltwise and `zero_out` to instructions."""
+
+from __future__ import annotations
+
+import struct
+from typing import Final
+
+from gpujit.errors import Unimplemented
+from gpujit.ir.expr import Expr, Int
+from gpujit.ir.funcs import Eltwise, Reduce, Reorder
+from gpujit.ir.layout import Layout
+from gpujit.ir.stmt import Call
+from gpujit.ir.types import F32, S64
+from gpujit.sim import bytecode as bc
+from gpujit.sim.assembler import Assembler, working_type
+from gpujit.sim.faults import Kind
+from gpujit.sim.patterns import dense, matched
+from gpujit.sim.registers import RegisterBuffer, Registers
+
+_MAX_ELEMENTS: Final = 1 << 16
+
+
+def constant_argument(asm: Assembler, argument: Expr | None) -> int:
+    if type(argument) is not Int or not 0 <= argument.value < 1 << 24:
+        raise asm.fault(Kind.MALFORMED, f"{argument} is not a size or offset in registers")
+    return argument.value
+
+
+def lower_zero_out(call: Call, registers: Registers) -> None:
+    asm = registers.assembler
+    size = constant_argument(asm, call.args[1])
+    asm.fill(registers.write(*registers.resolve(call.args[0]), dense(size)), bc.ZERO_SLOT, size)
+
+
+def _operand(registers: Registers, pointer: Expr | None, layout: Layout) -> tuple[RegisterBuffer, int]:
+    asm = registers.assembler
+    working_type(layout.type)
+    if layout.elems() > _MAX_ELEMENTS or any(block.size < 1 or block.stride < 0 for block in layout.blocks):
+        raise asm.fault(Kind.MALFORMED, f"{layout} is not a layout of registers")
+    buffer, offset = registers.resolve(pointer)
+    offset += constant_argument(asm, layout.offset) * layout.type.size
+    last = sum([(size - 1) * stride for _, size, stride in layout.blocks])
+    registers.locate(buffer, offset, (last + 1) * layout.type.size)
+    return buffer, offset
+
+
+def lower_reorder(call: Call, func: Reorder | Reduce, registers: Registers) -> None:
+    """Also a reduction, which is a reorder that adds."""
+    asm, src, dst = registers.assembler, func.src, func.dst
+    source, target = _operand(registers, call.args[1], src), _operand(registers, call.args[0], dst)
+    kept = {dim: size for dim, size in dst.tile.items() if size > 1}
+    if any(src.elems(dim) != size for dim, size in kept.items()) or (
+        type(func) is Reorder and src.elems() != dst.elems()
+    ):
+        raise asm.fault(Kind.MALFORMED, f"{src} and {dst} differ in shape")
+    reads, writes = matched(src.blocks, src.type.size, dst.blocks, dst.type.size)
+    values, count = asm.gather(registers.read(*source, reads), reads), writes.elements
+    if type(func) is Reorder:
+        values = asm.convert(values, src.type, dst.type, count, saturate=True)
+    else:
+        held = working_type(dst.type)
+        terms = asm.convert(values, src.type, held, reads.elements)
+        total = asm.convert(asm.gather(registers.read(*target, writes), writes), dst.type, held, count)
+
+        def add(a: int, b: int, n: int) -> int:
+            return asm.int_op("add", S64, n, a, b) if held is S64 else asm.float_op("add", held, n, a, b)
+
+        rows, row_bytes = reads.elements // count, count * held.size
+        while rows:
+            if rows % 2:
+                total = add(total, terms + (rows - 1) * row_bytes, count)
+            if rows := rows // 2:
+                terms = add(terms, terms + rows * row_bytes, rows * count)
+        values = asm.convert(total, held, dst.type, count)
+    asm.scatter(registers.write(*target, writes), writes, values)
+
+
+def lower_eltwise(call: Call, func: Eltwise, registers: Registers) -> None:
+    asm = registers.assembler
+    count = constant_argument(asm, call.args[0])
+    x = start = registers.read(*registers.resolve(call.args[1]), dense(4 * count))
+
+    def each(number: float) -> int:
+        return asm.splat(asm.constant(struct.pack("f", number)), 4, count)
+
+    def op(name: str, *operands: int) -> int:
+        return asm.float_op(name, F32, count, *operands)
+
+    match alg := func.alg.removesuffix("_use_dst_for_bwd").removesuffix("_dst"):
+        case "relu":
+            x = op("prelu" if func.alpha else "max", x, each(func.alpha))
+        case "linear":
+            x = op("mad", each(func.beta), x, each(func.alpha))
+        case "clip" | "clip_v2":
+            x = op("min", op("max", x, each(func.alpha)), each(func.beta))
+        case "abs":
+            x = op("prelu", x, each(-1))
+        case "square":
+            x = op("mul", x, x)
+        case _ if alg in bc.ELTWISE_ALGORITHMS:
+            parameters = asm.constant(struct.pack("ff", func.alpha, func.beta))
+            asm.emit(bc.ELTWISE, x, parameters, bc.ELTWISE_ALGORITHMS.index(alg), n=count)
+        case _:
+            raise Unimplemented(f"the simulator has no eltwise {func.alg}")
+    asm.place(start, x if func.scale == 1 else op("mul", x, each(func.scale)), 4 * count)

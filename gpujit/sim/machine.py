@@ -1,0 +1,205 @@
+"""The interpreter loop and the scheduler of a thread group. This is numba code, compiled once and cached.
+
+A thread runs until it ends or must wait. Races are found from the order that barriers impose, so the
+order in which threads happen to run here hides none.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Final
+
+from numba import njit
+
+from gpujit.sim import bytecode as bc
+from gpujit.sim.bytecode import Stop
+from gpujit.sim.eltwise import apply_eltwise
+from gpujit.sim.intrinsics import (
+    JIT_OPTIONS,
+    STAMP_SHIFT,
+    copy_bytes,
+    floats,
+    ints,
+    jitted,
+    octets,
+    straight_run,
+    words,
+)
+from gpujit.sim.messages import send_2d, send_block, send_scattered
+
+_SOURCES: Final = ("bytecode", "conversions", "eltwise", "instructions", "intrinsics", "messages", "vectors")
+_MAX_BARRIERS: Final = (1 << 31 - STAMP_SHIFT) - 2  # what a stamp can count
+
+
+@jitted
+def _thread(m: Any, index: int) -> Any:
+    return words(m[bc.THREADS] + 8 * bc.THREAD_WORDS * index)
+
+
+@jitted
+def _exchange(m: Any, index: int, instruction: Any) -> None:
+    """For dpasw: give both threads of a pair N pieces of B bytes from each, the even thread's first."""
+    even = m[bc.FRAMES] + (index & -2) * m[bc.FRAME_STRIDE]
+    odd, size = even + m[bc.FRAME_STRIDE], instruction[bc.B]
+    for piece in range(2 * instruction[bc.N]):
+        source = (odd if piece & 1 else even) + instruction[bc.A] + (piece >> 1) * size
+        copy_bytes(even + instruction[bc.DST] + piece * size, source, size)
+        copy_bytes(odd + instruction[bc.DST] + piece * size, source, size)
+
+
+@jitted
+def _signal(m: Any, thread: Any) -> int:
+    if thread[bc.SIGNALS] > thread[bc.WAITS]:
+        return Stop.UNPAIRED_BARRIER.value
+    if m[bc.ARRIVED] > 0 and m[bc.BARRIER_LINE] != m[bc.CURRENT_LINE]:
+        m[bc.FAULT_DETAIL] = m[bc.BARRIER_LINE]
+        return Stop.DIVERGENT_BARRIER.value
+    m[bc.BARRIER_LINE] = m[bc.CURRENT_LINE]
+    thread[bc.SIGNALS] += 1
+    m[bc.STAMP] += 1 << STAMP_SHIFT
+    m[bc.ARRIVED] += 1
+    if m[bc.ARRIVED] == m[bc.GROUP_SIZE]:
+        m[bc.ARRIVED] = 0
+        m[bc.PHASE] += 1
+    return Stop.ENDLESS.value if m[bc.PHASE] > _MAX_BARRIERS else 0
+
+
+@jitted
+def _run_thread(m: Any, index: int, frame: int) -> int:
+    thread, code, tables = _thread(m, index), m[bc.CODE], m[bc.TABLES]
+    m[bc.STAMP] = thread[bc.SIGNALS] + 1 << STAMP_SHIFT | index
+    m[bc.ORDERED_BELOW] = thread[bc.WAITS] + 1 << STAMP_SHIFT
+    thread[bc.STATUS], m[bc.FRAME] = bc.READY, frame
+    pc, stop = thread[bc.PC], 0
+    while stop == 0 and thread[bc.STATUS] == bc.READY:
+        here = straight_run(pc, frame, tables)
+        instruction, pc = ints(here), here + bc.INSTRUCTION_BYTES
+        op, dst, a = instruction[bc.OP], frame + instruction[bc.DST], frame + instruction[bc.A]
+        m[bc.CURRENT_LINE] = instruction[bc.LINE]
+        if bc.BLOCK <= op <= bc.BLOCK_2D:
+            message, mask = ints(tables + instruction[bc.AUX]), words(frame + instruction[bc.B])[0]
+            m[bc.FAULT_BUFFER] = message[bc.BUFFER]
+            buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * message[bc.BUFFER])
+            if op == bc.BLOCK:
+                stop = send_block(m, buffer, message, a, dst, mask)
+            elif op == bc.SCATTERED:
+                stop = send_scattered(m, buffer, message, a, dst, mask)
+            elif mask & 1:
+                stop = send_2d(m, buffer, message, a, dst)
+        elif op == bc.JUMP_UNLESS:
+            if words(a)[0] == 0:
+                pc = code + instruction[bc.AUX]
+            elif words(a)[0] != words(frame + instruction[bc.B])[0]:
+                stop = Stop.DIVERGENT_LANES.value
+        elif op == bc.JUMP:
+            pc = code + instruction[bc.AUX]
+        elif op == bc.REPEAT:
+            pc = code + instruction[bc.AUX]
+            thread[bc.STEPS] += instruction[bc.N]
+            m[bc.STEPS_LEFT] -= instruction[bc.N]
+            if thread[bc.STEPS] > m[bc.THREAD_STEP_LIMIT] or m[bc.STEPS_LEFT] < 0:
+                stop = Stop.ENDLESS.value
+        elif op == bc.SIGNAL:
+            stop = _signal(m, thread)
+        elif op == bc.WAIT:
+            if thread[bc.SIGNALS] == thread[bc.WAITS]:
+                stop = Stop.UNPAIRED_BARRIER.value
+            elif m[bc.PHASE] < thread[bc.SIGNALS]:
+                thread[bc.STATUS], pc = bc.AT_BARRIER, here
+            else:
+                thread[bc.WAITS] += 1
+                m[bc.ORDERED_BELOW] += 1 << STAMP_SHIFT
+        elif op == bc.EXCHANGE:
+            partner = _thread(m, min(index ^ 1, m[bc.GROUP_SIZE] - 1))
+            if partner[bc.STATUS] == bc.AT_EXCHANGE and partner[bc.PC] == here:
+                _exchange(m, index, instruction)
+                partner[bc.STATUS], partner[bc.PC] = bc.READY, pc
+            else:
+                thread[bc.STATUS], pc = bc.AT_EXCHANGE, here
+        elif op == bc.ELTWISE:
+            apply_eltwise(instruction[bc.B], floats(dst), instruction[bc.N], floats(a))
+        elif op == bc.CHECK_DIVISOR:
+            for lane in range(instruction[bc.N]):
+                if words(a)[lane] == 0:
+                    stop = Stop.ZERO_DIVISOR.value
+        else:
+            thread[bc.STATUS] = bc.FINISHED
+            if thread[bc.SIGNALS] > thread[bc.WAITS]:
+                stop = Stop.UNPAIRED_BARRIER.value
+    thread[bc.PC] = pc
+    return stop
+
+
+@jitted
+def _reset_group(m: Any) -> None:
+    for index in range(m[bc.BUFFER_COUNT]):
+        buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * index)
+        if buffer[bc.KIND] == bc.SHARED_LOCAL:
+            memory, shadow, poison = octets(buffer[bc.ADDRESS]), octets(buffer[bc.SHADOW]), m[bc.POISON]
+            for i in range(buffer[bc.SIZE]):
+                memory[i] = poison
+            for i in range(buffer[bc.SHADOW_BYTES]):
+                shadow[i] = 0
+    for index in range(m[bc.GROUP_SIZE]):
+        thread = _thread(m, index)
+        thread[bc.PC], thread[bc.STATUS] = m[bc.CODE], bc.READY
+        thread[bc.SIGNALS] = thread[bc.WAITS] = thread[bc.STEPS] = 0
+    m[bc.PHASE] = m[bc.ARRIVED] = 0
+
+
+@jitted
+def _run_group(m: Any, group: int) -> int:
+    size, index, idle = m[bc.GROUP_SIZE], 0, 0
+    while idle < size:
+        thread = _thread(m, index)
+        status = thread[bc.STATUS]
+        if status == bc.READY or (status == bc.AT_BARRIER and m[bc.PHASE] >= thread[bc.SIGNALS]):
+            frame = m[bc.FRAMES] + index * m[bc.FRAME_STRIDE]
+            overflow = words(frame + bc.OVERFLOW_SLOT)
+            if thread[bc.PC] == m[bc.CODE]:
+                words(frame + bc.GROUP_SLOT)[0], words(frame + bc.THREAD_SLOT)[0] = group, index
+                overflow[0] = 0
+            m[bc.THREAD], idle = group * size + index, 0
+            stop = _run_thread(m, index, frame)
+            if overflow[0] and not m[bc.OVERFLOW_LINE]:
+                m[bc.OVERFLOW_LINE], m[bc.OVERFLOW_THREAD] = overflow[0], m[bc.THREAD]
+            if stop:
+                return stop
+            if index ^ 1 < size and _thread(m, index ^ 1)[bc.STATUS] == bc.READY:
+                index ^= 1  # the two threads of a dpasw stay in the cache together
+                continue
+        idle += 1
+        index = 0 if index + 1 == size else index + 1
+    for index in range(size):
+        thread = _thread(m, index)
+        if thread[bc.STATUS] != bc.FINISHED:
+            m[bc.THREAD], m[bc.CURRENT_LINE] = group * size + index, ints(thread[bc.PC])[bc.LINE]
+            m[bc.FAULT_DETAIL] = thread[bc.STATUS]
+            return Stop.DEADLOCK.value
+    return 0
+
+
+@cache
+def compiled_machine() -> Callable[[int], int]:
+    """`run(address of the machine's record)`, which returns a `Stop` and holds no GIL."""
+    # numba's cache watches this file alone, but it does key on what a closure holds.
+    checksum = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES))
+
+    def run(address: int) -> int:
+        m = words(address)
+        m[bc.FAULT_DETAIL] = checksum
+        for group in range(m[bc.FIRST_GROUP], m[bc.END_GROUP]):
+            _reset_group(m)
+            m[bc.STEPS_LEFT] -= m[bc.PROGRAM_STEPS] * m[bc.GROUP_SIZE]
+            stop = _run_group(m, group)
+            if stop:
+                return stop
+            if m[bc.STEPS_LEFT] < 0:
+                return Stop.ENDLESS.value
+        return 0
+
+    machine: Callable[[int], int] = njit("int64(int64)", cache=True, nogil=True, **JIT_OPTIONS)(run)
+    return machine

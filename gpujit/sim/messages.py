@@ -1,0 +1,207 @@
+"""The machine's messages: every access to global memory and SLM, with its checks.
+
+This is numba code. `m`, `buffer` and `message` point to the records of `bytecode.py`. Each function
+returns a `Stop`, as an integer; after anything but 0 the machine's record says where.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from gpujit.sim import bytecode as bc
+from gpujit.sim.bytecode import Stop
+from gpujit.sim.intrinsics import (
+    UNWRITTEN,
+    add_atomically,
+    copy_bytes,
+    doubles,
+    floats,
+    ints,
+    jitted,
+    octets,
+    stamp_read,
+    stamp_write,
+    tags,
+    words,
+)
+
+_FAR: Final = 1 << 30  # bytes: only wrapping sends an address so far astray
+
+
+@jitted
+def _stop_at(m: Any, reason: int, offset: int, detail: int) -> int:
+    m[bc.FAULT_OFFSET] = offset
+    m[bc.FAULT_DETAIL] = detail
+    return reason
+
+
+@jitted
+def _note_stray(m: Any, buffer: Any, offset: int, is_load: int) -> None:
+    if buffer[bc.STRAY_LINE] == 0 or is_load > buffer[bc.STRAY_IS_LOAD]:
+        buffer[bc.STRAY_LINE] = m[bc.CURRENT_LINE]
+        buffer[bc.STRAY_THREAD] = m[bc.THREAD]
+        buffer[bc.STRAY_OFFSET] = offset
+        buffer[bc.STRAY_IS_LOAD] = is_load
+
+
+@jitted
+def _outside(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
+    """Real kernels read a little past their inputs, so a load gets junk there and the run goes on."""
+    first = offset if offset < 0 else max(offset, buffer[bc.SIZE])
+    overflow_line = words(m[bc.FRAME] + bc.OVERFLOW_SLOT)[0]
+    if overflow_line and (
+        first < -_FAR or first > buffer[bc.SIZE] + _FAR or offset < 0 < buffer[bc.SIZE] - _FAR
+    ):
+        return _stop_at(m, Stop.ADDRESS_OVERFLOW.value, first, overflow_line)
+    if buffer[bc.KIND] == bc.SHARED_LOCAL or (action != bc.LOAD and action != bc.PREFETCH):
+        return _stop_at(m, Stop.OUT_OF_BOUNDS.value, first, action)
+    _note_stray(m, buffer, first, int(action == bc.LOAD))
+    if action == bc.LOAD:
+        for i in range(size):
+            inside = offset >= -i and offset < buffer[bc.SIZE] - i
+            octets(regs)[i] = octets(buffer[bc.ADDRESS])[offset + i] if inside else m[bc.POISON]
+    return 0
+
+
+@jitted
+def _add(m: Any, action: int, memory: int, regs: int) -> None:
+    if action == bc.ADD_S32:
+        add_atomically(memory, ints(regs)[0])
+    elif action == bc.ADD_F64:
+        add_atomically(memory, doubles(regs)[0])
+    elif m[bc.IS_CONCURRENT]:
+        add_atomically(memory, floats(regs)[0])
+    else:
+        floats(memory)[0] += floats(regs)[0]
+
+
+@jitted
+def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
+    """One contiguous piece of any message."""
+    if offset < 0 or offset > buffer[bc.SIZE] - size:
+        return _outside(m, buffer, action, offset, regs, size)
+    if action == bc.PREFETCH:
+        return 0
+    memory, shift = buffer[bc.ADDRESS] + offset, buffer[bc.GRANULE_SHIFT]
+    first = offset >> shift
+    count = ((offset + size - 1) >> shift) - first + 1
+    if buffer[bc.KIND] == bc.SHARED_LOCAL:
+        shadow, plane = buffer[bc.SHADOW] + 4 * first, buffer[bc.SHADOW_BYTES] // 3
+        if action == bc.LOAD:
+            other = stamp_read(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
+        else:
+            other = stamp_write(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
+        if other > UNWRITTEN:
+            return _stop_at(m, Stop.SLM_RACE.value, offset, other)
+        if other == UNWRITTEN:
+            _note_stray(m, buffer, offset, other)
+    elif buffer[bc.KIND] == bc.OUTPUT:
+        owners = tags(buffer[bc.SHADOW] + 2 * first)
+        tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.THREAD] % bc.TAG_MODULUS + 1
+        for i in range(count):
+            if owners[i] != 0 and owners[i] != tag:
+                return _stop_at(m, Stop.WRITE_RACE.value, (first + i) << shift, action)
+        if action != bc.LOAD:
+            for i in range(count):
+                owners[i] = tag
+            if 0 <= m[bc.WATCHED_ADDRESS] - memory < size:
+                m[bc.WATCHED_THREAD] = m[bc.THREAD]
+                m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
+    elif action != bc.LOAD:
+        return _stop_at(m, Stop.READ_ONLY.value, offset, action)
+    if action == bc.LOAD:
+        copy_bytes(regs, memory, size)
+    elif action == bc.STORE:
+        copy_bytes(memory, regs, size)
+    else:
+        _add(m, action, memory, regs)
+    return 0
+
+
+@jitted
+def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
+    lanes, size = message[bc.MASK_LANES], message[bc.SLOT_BYTES]
+    if mask == 0:
+        return 0
+    offset = words(where)[0] - buffer[bc.BASE]
+    if offset & (message[bc.ALIGNMENT] - 1):
+        return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.ALIGNMENT])
+    piece = size if mask == (1 << lanes) - 1 else message[bc.SLOT_STRIDE]
+    start, lane, stop = 0, 0, 0
+    while start < size and stop == 0:
+        if mask >> lane & 1:
+            stop = _transfer(m, buffer, message[bc.ACTION], offset + start, regs + start, piece)
+        start += piece
+        lane = 0 if lane + 1 == lanes else lane + 1
+    return stop
+
+
+@jitted
+def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
+    size, stride, action = message[bc.SLOT_BYTES], message[bc.SLOT_STRIDE], message[bc.ACTION]
+    base, last, misaligned = buffer[bc.BASE], buffer[bc.SIZE] - size, message[bc.ALIGNMENT] - 1
+    reads_input, memory = action == bc.LOAD and buffer[bc.KIND] == bc.INPUT, buffer[bc.ADDRESS]
+    for slot in range(message[bc.MASK_LANES]):
+        if mask >> slot & 1:
+            offset = words(where)[slot] - base
+            if offset & misaligned:
+                return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.ALIGNMENT])
+            if reads_input and 0 <= offset <= last:
+                copy_bytes(regs + slot * stride, memory + offset, size)
+                continue
+            stop = _transfer(m, buffer, action, offset, regs + slot * stride, size)
+            if stop:
+                return stop
+    return 0
+
+
+@jitted
+def _broken_rule(message: Any, base: int, header: Any) -> int:
+    """An index into RULES_2D, or -1."""
+    width, height, pitch = header[2] + 1, header[3] + 1, header[4] + 1
+    if base & 63:
+        return 0
+    if min(width, pitch) < 64 or height < 1 or max(width, height, pitch) > 1 << 24:
+        return 1
+    if (width | header[5] * message[bc.ELEMENT_BYTES]) & 3:
+        return 2
+    if pitch < width:
+        return 3
+    if pitch & (message[bc.PITCH_ALIGNMENT] - 1):
+        return 4
+    shape = (message[bc.COUNT] - 1 << 16) + (message[bc.HEIGHT] - 1 << 8) + message[bc.WIDTH] - 1
+    return -1 if header[7] == shape else 5
+
+
+@jitted
+def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
+    """Moves plain rows; the lowering interleaves or transposes them."""
+    header, base = ints(where), words(where)[0] - buffer[bc.BASE]
+    rule = _broken_rule(message, base, header)
+    if rule >= 0:
+        return _stop_at(m, Stop.ILLEGAL_2D.value, base, rule)
+    width, height, pitch = header[2] + 1, header[3] + 1, header[4] + 1
+    x, y, action = header[5] * message[bc.ELEMENT_BYTES], header[6] + 0, message[bc.ACTION]
+    row_bytes, row_stride = message[bc.WIDTH] * message[bc.ELEMENT_BYTES], message[bc.ROW_STRIDE]
+    top, bottom = max(0, -y), min(message[bc.HEIGHT], height - y)
+    for block in range(message[bc.COUNT]):
+        start, payload = x + block * row_bytes, regs + block * message[bc.BLOCK_STRIDE]
+        left, right = max(0, -start), min(row_bytes, width - start)
+        if action == bc.LOAD and (right - left < row_bytes or bottom - top < message[bc.HEIGHT]):
+            for i in range(message[bc.HEIGHT] * row_stride):
+                octets(payload)[i] = 0
+        if left >= right or top >= bottom:
+            continue
+        offset, size = base + (y + top) * pitch + start + left, right - left
+        payload += top * row_stride + left
+        inside = 0 <= offset <= buffer[bc.SIZE] - size - (bottom - top - 1) * pitch
+        if inside and action == bc.LOAD and buffer[bc.KIND] == bc.INPUT:
+            memory = buffer[bc.ADDRESS] + offset
+            for row in range(bottom - top):
+                copy_bytes(payload + row * row_stride, memory + row * pitch, size)
+        elif not inside or action != bc.PREFETCH:
+            for row in range(bottom - top):
+                stop = _transfer(m, buffer, action, offset + row * pitch, payload + row * row_stride, size)
+                if stop:
+                    return stop
+    return 0

@@ -1,0 +1,109 @@
+"""Tensors in global memory: between a logical array and the bytes of a blocked layout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Final, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from gpujit.ir.expr import as_int
+from gpujit.ir.layout import DIMS, Block, Layout
+from gpujit.ir.types import Type
+
+Array: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+
+_FLOATS: Final = {
+    "bf8": ml_dtypes.float8_e5m2,
+    "hf8": ml_dtypes.float8_e4m3fn,
+    "bf16": ml_dtypes.bfloat16,
+    "tf32": np.float32,
+}
+
+
+def numpy_type(type_: Type) -> np.dtype[Any]:
+    letter = "f" if type_.is_float else "i" if type_.is_signed else "u"
+    return np.dtype(_FLOATS.get(type_.kind) or f"{letter}{type_.base.size}")
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    layout: Layout
+    shape: tuple[int, ...]  # logical: the size along `a`, `b`, ... without padding
+
+    @property
+    def padded_shape(self) -> tuple[int, ...]:
+        return tuple([self.layout.elems(dim) for dim in DIMS[: len(self.shape)]])
+
+    @property
+    def fits(self) -> bool:
+        """Whether the layout holds this shape and has no other dimension."""
+        padded = self.padded_shape
+        holds = all(room >= size for room, size in zip(padded, self.shape, strict=True))
+        return holds and self.layout.elems() == np.prod(padded, dtype=object)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        last = as_int(self.layout.offset) + sum(
+            [(size - 1) * stride for _, size, stride in self.layout.blocks]
+        )
+        return (last + 1) * self.layout.type.size
+
+    def _blocks(self) -> list[Block]:
+        """By dimension, outermost first within each."""
+        return sorted([b for b in reversed(self.layout.blocks) if b.size > 1], key=lambda block: block.dim)
+
+    def _by_block(self, data: Bytes, dtype: np.dtype[Any]) -> Array:
+        blocks, size = self._blocks(), dtype.itemsize
+        shape, strides = [block.size for block in blocks], [block.stride * size for block in blocks]
+        return np.ndarray(shape, dtype, data, as_int(self.layout.offset) * size, strides)
+
+    def _channels_last(self, dtype: np.dtype[Any]) -> Array:
+        """Zeros of the padded shape, in the order that is nearest to most layouts."""
+        padded = self.padded_shape
+        if len(padded) < 3:
+            return np.zeros(padded, dtype)
+        return np.moveaxis(np.zeros((padded[0], *padded[2:], padded[1]), dtype), -1, 1)
+
+    def pack(self, values: Array, size: int = 0) -> Bytes:
+        """Converts to the layout's type, with padding zero. `size` asks for room after the tensor."""
+        data = np.zeros(max(self.size, size), np.uint8)
+        values = values.reshape(self.shape)
+        if self.padded_shape != self.shape:
+            padded = self._channels_last(values.dtype)
+            padded[tuple(map(slice, self.shape))] = values
+            values = padded
+        target = self._by_block(data, numpy_type(self.layout.type))
+        np.copyto(target, values.reshape(target.shape), casting="unsafe")
+        return data
+
+    def unpack_padded(self, data: Bytes) -> Array:
+        """The bits of each element, as unsigned integers. A view of `data` if the layout has no inner blocks."""
+        source = self._by_block(data, np.dtype(f"u{self.layout.type.size}"))
+        if len({block.dim for block in self._blocks()}) == source.ndim:
+            return source.reshape(self.padded_shape)
+        padded = self._channels_last(source.dtype)
+        np.copyto(padded.reshape(source.shape), source)
+        return padded
+
+    def coordinates(self, offsets: Array) -> Array:
+        """A row for each byte offset. The outermost block runs on without end, in both directions."""
+        rest = offsets // self.layout.type.size - as_int(self.layout.offset)
+        result = np.zeros((len(rest), len(self.shape)), np.int64)
+        blocks = [block for block in self.layout.blocks if block.size > 1 and block.stride > 0]
+        for block in sorted(blocks, key=lambda block: -block.stride):
+            inner = [b.size for b in blocks if b.dim == block.dim and b.stride < block.stride]
+            result[:, DIMS.index(block.dim)] += rest // block.stride * int(np.prod(inner))
+            rest = rest % block.stride
+        result[rest != 0, -1] = np.iinfo(np.int32).max  # in a gap between strides
+        return result
+
+    def coordinate(self, offset: int) -> tuple[int, ...]:
+        return tuple(self.coordinates(np.array([offset]))[0].tolist())
+
+    def byte_offset(self, coordinate: tuple[int, ...]) -> int:
+        return self.layout.byte_index(dict(zip(DIMS, coordinate, strict=False)))

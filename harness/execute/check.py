@@ -1,0 +1,146 @@
+"""From a problem and its kernel to the verdict on the kernel's results."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Final
+
+from gpujit.errors import Unimplemented
+from gpujit.ir.stmt import Stmt
+from gpujit.kernel import Kernel, Stage
+from gpujit.problem import PoolProblem, Problem
+from gpujit.sim import Fault, Simulation, Site, warm_up
+from harness.compare.values import check_values
+from harness.execute.host import Bindings, bind_arguments, kernel_name, user_outputs
+from harness.execute.memory import memory_available, memory_needed
+from harness.reference import Tensors, load_reference, make_inputs
+from harness.status import Status
+
+PARTS: Final = ("filling", "layout", "simulation", "reference", "comparison")
+WRONG_VALUES: Final = "wrong-values"
+
+
+@dataclass(slots=True)
+class Verdict:
+    status: Status
+    reason: str = ""
+    kind: str = ""  # of a failure, for grouping: a `gpujit.sim.Kind`, or WRONG_VALUES
+    notes: list[str] = field(default_factory=list)
+    mismatch: list[dict[str, Any]] | None = None  # a `Mismatch` for each wrong output
+    site: Site | None = None  # of the fault, or the thread and statement that wrote the first wrong element
+    blame: str = ""  # as in `ValueCheck`
+    reference: str = ""  # the library and its version
+    first_wrong_stage: int | None = None  # an index into the stages that were asked for
+    seconds: dict[str, float] = field(default_factory=dict)  # by PARTS
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def check_results(
+    problem: Problem,
+    kernel: Kernel,
+    *,
+    stages: Sequence[Stage] | None = None,
+    threads: int = 1,
+    seed: int = 0,
+    libdnnl: str | Path | None = None,
+) -> Verdict:
+    """Simulate the final kernel, or each of `stages` up to the first that fails, against the reference."""
+    check = ResultCheck(problem, kernel, threads=threads, seed=seed, libdnnl=libdnnl)
+    bodies = [stage.body for stage in stages] if stages else [kernel.body]
+    for index, body in enumerate(bodies):
+        if index == 0 or body is not bodies[index - 1]:
+            verdict = check.run(body)
+            if verdict.status.is_failure:
+                verdict.first_wrong_stage = index if stages else None
+                break
+    return verdict
+
+
+class ResultCheck:
+    """Judges any number of bodies for one launch. Inputs and the reference are computed once."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        kernel: Kernel,
+        *,
+        threads: int = 1,
+        seed: int = 0,
+        libdnnl: str | Path | None = None,
+    ) -> None:
+        self.problem, self.kernel, self.threads, self.seed = problem, kernel, threads, seed
+        self.reference = load_reference(libdnnl)
+        self.seconds = dict.fromkeys(PARTS, 0.0)
+        self._inputs: Tensors = {}
+        self._expected: Tensors | None = None
+        self._bindings: Bindings | None = None
+
+    @contextmanager
+    def _timed(self, part: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[part] += time.perf_counter() - start
+
+    def simulation(self, body: Stmt, final: bool | None = None) -> Simulation:
+        """By default only the kernel's own body is final, and so held to the GPU's budget."""
+        if self._bindings is None:
+            with self._timed("filling"):
+                self._inputs = make_inputs(self.problem, self.seed)
+            with self._timed("layout"):
+                self._bindings = bind_arguments(self.problem, self.kernel, self._inputs)
+        final = body is self.kernel.body if final is None else final
+        return Simulation(body, self.kernel.launch, self._bindings.buffers, self._bindings.scalars, final)
+
+    def writer_of(self, body: Stmt, tensor: str, coordinate: Sequence[int]) -> Site:
+        """The thread and statement that last wrote an output element, named as in a `Mismatch`."""
+        absent = [0] * (5 - len(coordinate)) * isinstance(self.problem, PoolProblem)
+        at = (*coordinate[:2], *absent, *coordinate[2:])
+        return self.simulation(body).writer_of(kernel_name(self.kernel, tensor), at)
+
+    def run(self, body: Stmt, final: bool | None = None) -> Verdict:
+        needed, available = memory_needed(self.problem, self.kernel), memory_available()
+        try:
+            if needed > available:
+                reason = (
+                    f"Not enough RAM: needs {needed / 2**30:.1f} GiB, and may use {available / 2**30:.1f}"
+                )
+                verdict = Verdict(Status.SKIPPED, reason)
+            else:
+                verdict = self._judge(self.simulation(body, final))
+        except Fault as fault:
+            verdict = Verdict(Status.FAILED, str(fault), fault.kind)
+        except Unimplemented as lack:
+            verdict = Verdict(Status.UNIMPLEMENTED, str(lack), str(lack))
+        verdict.reference, verdict.seconds = self.reference.name, dict(self.seconds)
+        return verdict
+
+    def _judge(self, simulation: Simulation) -> Verdict:
+        warm_up()
+        with self._timed("simulation"):
+            outcome = simulation.run(self.threads)
+        verdict = Verdict(Status.FAILED, notes=outcome.notes)
+        if outcome.outputs:
+            with self._timed("layout"):
+                got = user_outputs(self.problem, self.kernel, outcome.outputs)
+            with self._timed("reference"):
+                self._expected = self._expected or self.reference.compute(self.problem, self._inputs)
+            with self._timed("comparison"):
+                values = check_values(self.problem, self._inputs, got, self.reference, self._expected)
+            verdict.status, verdict.reason, verdict.blame = values.status, values.reason, values.blame
+            verdict.mismatch = [asdict(mismatch) for mismatch in values.mismatches] or None
+            if values.mismatches and not outcome.fault:
+                wrong = values.mismatches[0]
+                with self._timed("simulation"):
+                    site = self.writer_of(simulation.body, wrong.tensor, wrong.first[0].coordinate)
+                verdict.kind, verdict.site = WRONG_VALUES, site
+                verdict.reason += f", written by {site.thread} at IR line {site.line}" * bool(site.line)
+        if fault := outcome.fault:
+            verdict.reason = "; ".join([str(fault), *[verdict.reason] * bool(verdict.mismatch)])
+            verdict.status, verdict.kind, verdict.site = Status.FAILED, fault.kind, fault.site
+        return verdict

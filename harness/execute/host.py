@@ -1,0 +1,126 @@
+"""What oneDNN's host code and nested kernels do before and after the main kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Final
+
+import numpy as np
+
+from gpujit.arith import round_up
+from gpujit.conv.problem import pad_states
+from gpujit.errors import Unimplemented
+from gpujit.ir.types import F32
+from gpujit.kernel import Argument, Kernel
+from gpujit.problem import Axis, ConvProblem, PoolProblem, Problem, Quantization
+from gpujit.sim import Buffer, Fault, Kind, Tensor
+from gpujit.tensor.tags import tag_layout
+from harness.reference import Tensors, numpy_type, output_types
+from harness.reference.compute import ARBITER
+from harness.reference.tensors import Array, per_channel, round_to
+
+_V2_NAMES: Final = {"bia": "bias"}
+
+
+@dataclass(frozen=True, slots=True)
+class Bindings:
+    """A launch's arguments, by the kernel's names for them."""
+
+    buffers: dict[str, Buffer]
+    scalars: dict[str, float]
+
+
+def kernel_name(kernel: Kernel, name: str) -> str:
+    """v2 spells some arguments differently."""
+    other = _V2_NAMES.get(name, name.replace("binary_rhs_", "binary_"))
+    return other if other in kernel.arguments else name
+
+
+def kernel_shape(problem: Problem, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A shape or a coordinate's place in the kernel's layouts, which for pooling have five dimensions."""
+    return (*shape[:2], *[1] * (5 - len(shape)), *shape[2:]) if isinstance(problem, PoolProblem) else shape
+
+
+def output_shape(problem: Problem, name: str) -> tuple[int, ...]:
+    if isinstance(problem, ConvProblem) and name in ("wei", "bia"):
+        return problem.wei_shape if name == "wei" else (problem.oc,)
+    return problem.src_shape if name == "src" else problem.dst_shape
+
+
+def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Bindings:
+    """Raises `Fault` if a layout of the kernel cannot hold its tensor."""
+    bindings, outputs = Bindings({}, {}), output_types(problem)
+    for name, values in inputs.items():
+        quantization: Quantization | None = getattr(problem.attrs, name, None)
+        if quantization and quantization.host_scalar:
+            bindings.scalars[name] = values.item()
+        elif name not in outputs:
+            if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
+                type_ = quantization.type if quantization else F32
+                argument = Argument(tag_layout(type_, values.shape, "a" if values.ndim == 1 else "axb"))
+            tensor = _tensor(problem, name, argument, values.shape)
+            bindings.buffers[kernel_name(kernel, name)] = Buffer(tensor, tensor.pack(values))
+    for name in outputs:
+        if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
+            raise Fault(Kind.MALFORMED, f"the kernel has no argument {name}")
+        tensor = _tensor(problem, name, argument, output_shape(problem, name))
+        data = np.zeros(tensor.size, np.uint8) if argument.zeroed else None
+        bindings.buffers[kernel_name(kernel, name)] = Buffer(
+            tensor,
+            tensor.pack(inputs[name]) if name in inputs and data is None else data,
+            is_output=True,
+            must_be_written=not argument.zeroed,
+            padding_must_be_zero=argument.user_layout is None,  # a reorder would skip it
+        )
+    if kernel.zero_point_table and isinstance(problem, ConvProblem):
+        _bind_table(problem, kernel, inputs, bindings)
+    return bindings
+
+
+def _tensor(problem: Problem, name: str, argument: Argument, shape: tuple[int, ...]) -> Tensor:
+    if argument.layout.type.bits < 8:
+        raise Unimplemented(f"the simulator has no {argument.layout.type}")
+    tensor = Tensor(argument.layout, kernel_shape(problem, shape))
+    if not tensor.fits:
+        raise Fault(Kind.MALFORMED, f"the layout {argument.layout} cannot hold {name}, of shape {shape}")
+    return tensor
+
+
+def _bind_table(problem: ConvProblem, kernel: Kernel, inputs: Tensors, bindings: Bindings) -> None:
+    """The table is the stride-1 convolution of a constant image no larger than one window."""
+    table, weights = kernel.zero_point_table, kernel.arguments["wei"]
+    assert table is not None, "checked by the caller"
+    axes = [
+        Axis(min(a.extent, a.input), pad_states(a), a.kernel, 1, a.padding, a.dilation) for a in problem.axes
+    ]
+    image = np.ones((1, problem.ic, *[axis.input for axis in axes]))
+    if not table.bytes_after_weights:
+        image *= per_channel(inputs["src_zero_points"], image.ndim)
+    sums = np.empty((1, problem.oc, *[axis.output for axis in axes]))
+    ARBITER.operations.forward(axes, image, inputs["wei"].astype(np.float64), sums)
+    tensor = _tensor(problem, "the zero-point table", Argument(table.layout), sums.shape)
+    data = tensor.pack(sums, table.bytes_after_weights)
+    if not table.bytes_after_weights:
+        bindings.scalars.pop("src_zero_points", None)
+        bindings.buffers["src_zero_points"] = Buffer(tensor, data)
+        return
+    # It follows the user's weights, which are an argument of their own if the kernel reads a reordered copy.
+    holder = replace(bindings.buffers["wei"].tensor, layout=weights.user_layout or weights.layout)
+    packed = holder.pack(inputs["wei"], round_up(holder.layout.size_bytes(), F32.size))
+    bindings.buffers["wei_user" if weights.user_layout else "wei"] = Buffer(
+        holder, np.concatenate([packed, data])
+    )
+
+
+def user_outputs(problem: Problem, kernel: Kernel, outputs: Mapping[str, Array]) -> dict[str, Array]:
+    """In the problem's shapes and types, as they are after any reorder."""
+    converted = {}
+    for name, type_ in output_types(problem).items():
+        values = outputs[kernel_name(kernel, name)].reshape(output_shape(problem, name))
+        if values.dtype != numpy_type(type_):
+            floats = values.astype(np.float64 if values.dtype.kind in "iu" else np.float32, copy=False)
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = (round_to(floats, type_) if type_.is_int else floats).astype(numpy_type(type_))
+        converted[name] = values
+    return converted

@@ -1,0 +1,180 @@
+"""oneDNN's own kernel, from its log, in the form that our builders return."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Final
+
+from gpujit.conv.arguments import zero_point_table
+from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.problem import tensor_dims
+from gpujit.conv.setup import make_setup
+from gpujit.conv_v2.launch import LaunchFacts, make_arguments, make_launch
+from gpujit.errors import Unimplemented
+from gpujit.hw import GPUS
+from gpujit.ir.layout import DIMS, Block, Layout
+from gpujit.ir.parser import parse_stmt
+from gpujit.ir.types import parse_type
+from gpujit.kernel import Argument, Kernel, Launch, Stage, Triple, ZeroPointTable
+from gpujit.problem import BinaryPostOp, ConvProblem, PoolProblem, Problem
+from gpujit.tensor.operands import binary_layout
+from gpujit.tensor.reshape import rename_dims
+from gpujit.tensor.tags import as_described
+from harness.logs.kernel_log import KernelLog
+
+_TITLES: Final = {"src": "Source", "wei": "Weights", "dst": "Destination"}
+
+
+def kernel_from_log(log: KernelLog, problem: Problem) -> Kernel:
+    """With no stages, since parsing them is slow: see `stages_from_log`.
+
+    Raises `ParseError` for garbled IR, and `Unimplemented` naming any fact that the log lacks.
+    """
+    kernel = Kernel(_launch(log, problem), {}, (), parse_stmt(log.body), log.cfg, log.config, log.plan)
+    if isinstance(problem, PoolProblem):
+        return replace(kernel, arguments=_pool_arguments(log, problem))
+    if "Propagation" in log.config:
+        return replace(kernel, arguments=make_arguments(problem, _v2_facts(log)))
+    return replace(kernel, arguments=_conv_arguments(log, problem), zero_point_table=_table(log, problem))
+
+
+def stages_from_log(log: KernelLog, indices: Iterable[int] | None = None) -> list[Stage]:
+    """Stages that a pass left unchanged share one body."""
+    stages: list[Stage] = []
+    previous = None
+    for logged in log.stages if indices is None else [log.stages[index] for index in indices]:
+        text = logged.text
+        stages.append(Stage(logged.name, stages[-1].body if text == previous else parse_stmt(text)))
+        previous = text
+    return stages
+
+
+def _field(config: Mapping[str, str], key: str, pattern: str = "(.*)") -> str:
+    if match := re.search(pattern, config.get(key, "")):
+        return match[1]
+    raise Unimplemented(f"the log's configuration has no usable '{key}'")
+
+
+def _sizes(text: str) -> list[tuple[str, int]]:
+    return [(dim, int(size)) for dim, size in re.findall(r"([a-z]+)(\d+)", text)]
+
+
+def _triple(log: KernelLog, key: str) -> Triple:
+    x, y, z = map(int, _field(log.config, key, r"^(\d+ x \d+ x \d+)").split(" x "))
+    return x, y, z
+
+
+def _launched_groups(log: KernelLog) -> Triple | None:
+    if len(log.global_range) != 3 or len(log.local_range) != 3 or 0 in log.local_range:
+        return None
+    x, y, z = (items // local for items, local in zip(log.global_range, log.local_range, strict=True))
+    return x, y, z
+
+
+def _launch(log: KernelLog, problem: Problem) -> Launch:
+    if isinstance(problem, ConvProblem) and "Propagation" in log.config:
+        return make_launch(problem, GPUS[log.gpu], _v2_facts(log), _launched_groups(log))
+    simd, regs = (int(_field(log.config, "Exec config", rf"{key}: (\d+)")) for key in ("SIMD", "regs"))
+    groups = _launched_groups(log) or _triple(log, "Kernel grid")
+    launch = Launch(GPUS[log.gpu], simd, regs, groups, _triple(log, "Thread group"))
+    if isinstance(problem, PoolProblem):
+        return launch
+    order = tuple(tuple(_sizes(axis)) for axis in _field(log.config, "Kernel grid walk order").split(","))
+    # Only a dimension that is walked in two blocks can overshoot. One with no tiling has no line.
+    walked = [dim for blocks in order for dim, _ in blocks]
+    shape = dict(_sizes(_field(log.config, "Problem")))
+    sizes = {
+        dim: int(_field(log.config, key, r"grid: *(\d+)")) if key in log.config else shape.get(dim, 1)
+        for dim in walked
+        if walked.count(dim) > 1 and (key := f"Dimension {dim}")
+    }
+    return replace(launch, walk_order=order, grid_sizes=sizes)
+
+
+def _v2_facts(log: KernelLog) -> LaunchFacts:
+    config = log.config
+    tags = {name: _field(config, f"{title} tag", r"(\w+:\w+)").split(":") for name, title in _TITLES.items()}
+    bias = re.search(r"\((\w+)\)", config.get("Bias", ""))
+    return LaunchFacts(
+        int(_field(config, "SIMD", r"(\d+)")),
+        int(_field(config, "Registers", r"(\d+)")),
+        dict(_sizes(_field(config, "Iteration tile"))),
+        dict(_sizes(_field(config, "Thread group tile"))),
+        _field(config, "Loop desc").split(","),
+        config.get("Use Stream-K") == "Yes",
+        {name: (tag, parse_type(type_)) for name, (tag, type_) in tags.items()},
+        parse_type(bias[1]) if bias else None,
+    )
+
+
+def _layouts(config: Mapping[str, str], name: str, strided: Layout | None = None) -> list[Layout]:
+    """The kernel's layout, then the user's if that differs. The log omits strides; `strided` has them."""
+    layouts = []
+    for text in _field(config, f"{_TITLES[name]} layout").removesuffix(")").split(" (user: "):
+        try:
+            layouts.append(strided if strided and "*" in text else Layout.parse(text))
+        except ValueError as error:
+            raise Unimplemented(f"the log's layout of {name} is unusable: {error}") from None
+    return layouts
+
+
+def _binary_arguments(problem: Problem, user_dst: Layout) -> dict[str, Layout]:
+    model = as_described(replace(user_dst, ndims=len(problem.dst_shape)))
+    return {
+        f"binary_rhs_{index}": binary_layout(op, problem.dst_shape, model)
+        for index, op in enumerate(problem.attrs.post_ops)
+        if isinstance(op, BinaryPostOp)
+    }
+
+
+def _pool_arguments(log: KernelLog, problem: PoolProblem) -> dict[str, Argument]:
+    layouts = {name: _layouts(log.config, name)[0] for name in ("src", "dst")}
+    to_5d = dict(zip(DIMS, "ab" + "cde"[-len(problem.axes) :], strict=False))
+    user_dst = rename_dims(layouts["dst"], {new: old for old, new in to_5d.items()}, len(to_5d))
+    layouts |= {
+        name: rename_dims(layout, to_5d, 5) for name, layout in _binary_arguments(problem, user_dst).items()
+    }
+    return {name: Argument(layout) for name, layout in layouts.items()}
+
+
+def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]:
+    # The log says how many buffers are cleared, but not which.
+    atomic = set(re.findall(r"atomic_\S+?\((\w+)", log.body))
+    cleared = sorted(("wei", "bia"), key=lambda name: name not in atomic)[: log.zero_outs]
+    if not log.global_range:
+        cleared = list(atomic)
+    cleared *= problem.direction.is_backward_weights
+    arguments = {}
+    for name, strides in (
+        ("src", problem.src_strides),
+        ("wei", problem.wei_strides),
+        ("dst", problem.dst_strides),
+    ):
+        type_ = parse_type(_field(log.config, f"{_TITLES[name]} layout", r".*[a-z*]:(\w+)"))
+        blocks = tuple(map(Block, DIMS, tensor_dims(problem, name), strides))
+        layout, *user = _layouts(log.config, name, Layout(type_, blocks) if strides else None)
+        arguments[name] = Argument(layout, user[0] if user else None, name in cleared)
+    if problem.bia_type:
+        arguments["bia"] = _bias(log, problem, "bia" in cleared)
+    user_dst = arguments["dst"].user_layout or arguments["dst"].layout
+    return arguments | {
+        name: Argument(layout) for name, layout in _binary_arguments(problem, user_dst).items()
+    }
+
+
+def _bias(log: KernelLog, problem: ConvProblem, zeroed: bool) -> Argument:
+    """The log has no line for the bias, so its layout is the one that the problem implies."""
+    bias = make_setup(problem, GPUS[log.gpu], parse_overrides(log.override)).bia
+    assert bias is not None, "the problem has a bias"
+    return Argument(bias.compute, bias.user if bias.needs_reorder else None, zeroed)
+
+
+def _table(log: KernelLog, problem: ConvProblem) -> ZeroPointTable | None:
+    """The layout of a table in the weights is not logged either."""
+    if problem.attrs.src_zero_points is None:
+        return None
+    if log.nested_configs and ":zs" not in log.exec_line:
+        return ZeroPointTable(_layouts(log.nested_configs[-1], "dst")[-1])
+    return zero_point_table(make_setup(problem, GPUS[log.gpu], parse_overrides(log.override)))
