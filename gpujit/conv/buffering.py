@@ -39,6 +39,8 @@ def _slm(cfg: Config, facts: PlanFacts, unroll: bool) -> Slm:
         return Slm()
     small_group = cfg.tg_grid[0] * cfg.tg_grid[1] <= 8
     bufs = 2 if (small_group or cfg.conv.is_f32) and cfg.conv.mb > 1 else 3
+    if cfg.overrides.bufs_hint:
+        bufs = 1 if cfg.zero_points.src else cfg.overrides.bufs_hint
     # A rolled pipeline multiplies one iteration behind its loop counters, so no mask may depend on them.
     if not unroll and (facts.slm_a != facts.slm_b or cfg.zero_points.src):
         bufs = 1
@@ -49,4 +51,5 @@ def _slm(cfg: Config, facts: PlanFacts, unroll: bool) -> Slm:
 def _prefetch(cfg: Config, facts: PlanFacts) -> Prefetch:
     if not (facts.prefetch_a or facts.prefetch_b):
         return Prefetch()
-    return Prefetch(2 if cfg.conv.is_f32 else 3, facts.prefetch_a, facts.prefetch_b)
+    hint, usual = cfg.overrides.bufs_hint, 2 if cfg.conv.is_f32 else 3
+    return Prefetch(usual if hint is None else hint, facts.prefetch_a, facts.prefetch_b)

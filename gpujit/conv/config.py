@@ -112,6 +112,7 @@ class Overrides:
     slm: Slm | None = None
     prefetch: Prefetch | None = None
     subtiles: Subtiles | None = None
+    bufs_hint: int | None = None  # for SLM and prefetch alike; oneDNN's lookup table has one for some shapes
     pad_slm: bool | None = None
     global_reduction: bool | None = None
     bwd_d_optimize: BwdDOptimize | None = None

@@ -150,6 +150,7 @@ _KEYS: Final[dict[str, tuple[str, Callable[[str], object]]]] = {
     "s": ("slm", _slm),
     "p": ("prefetch", _prefetch),
     "S": ("subtiles", _subtiles),
+    "bufs": ("bufs_hint", _one_of(0, 1, 2, 3)),
     "pad-slm": ("pad_slm", _flag),
     "global-reduction": ("global_reduction", _flag),
     "bwd-d-optimize": ("bwd_d_optimize", _member(BwdDOptimize)),

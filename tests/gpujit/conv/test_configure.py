@@ -71,6 +71,7 @@ def test_refuses_an_illegal_tiling(args, cfg, cause):
         ("T=oc2ow2", FACTS, Slm(2, 2, True, True), Fma.DPASW),
         ("T=oc8ow2", FACTS._replace(max_gmem_bufs=1), Slm(3, 1, True, True), Fma.DPASW),
         ("T=ow2 P=", FACTS._replace(slm_a=False), Slm(1, 1, False, True), Fma.DPAS),
+        ("T=oc2ow2 bufs=3", FACTS, Slm(3, 2, True, True), Fma.DPASW),
         ("T=oc2ow2 s=x1.g1", FACTS, Slm(1, 1, True, True), Fma.DPASW),
     ],
 )
