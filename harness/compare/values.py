@@ -82,7 +82,7 @@ def compare_tensor(expected: Array, got: Array, thresholds: Thresholds) -> tuple
         (wanted, actual), ("external_loop", "buffered", "zerosize_ok"), order="C", buffersize=_CHUNK
     ):
         floats = _as_floats(actual_part)
-        nonzero += np.count_nonzero(floats != 0)
+        nonzero += int(np.count_nonzero(floats != 0))
         nearest = round_to(wanted_part, thresholds.type) if thresholds.type.is_int else wanted_part
         suspects = np.flatnonzero(nearest != floats)
         if len(suspects):
@@ -91,7 +91,7 @@ def compare_tensor(expected: Array, got: Array, thresholds: Thresholds) -> tuple
                 wrong = np.zeros(wanted.size, bool) if wrong is None else wrong
                 wrong[offset + rejected] = True
         offset += len(floats)
-    return (None if wrong is None else wrong.reshape(wanted.shape).transpose(np.argsort(order))), int(nonzero)
+    return (None if wrong is None else wrong.reshape(wanted.shape).transpose(np.argsort(order))), nonzero
 
 
 def _as_floats(values: Array) -> Array:

@@ -90,12 +90,12 @@ def _first_coordinates(wrong: Array) -> list[tuple[int, ...]]:
 def _places(dims: Sequence[str], wrong: Array, is_weights: bool) -> Iterator[str]:
     spatial_is_named = False
     for axis, dim in enumerate(dims):
-        hit = wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis))
+        hit = np.asarray(wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis)))
         if place := _place_along(dim, hit):
             spatial_is_named |= axis >= 2
             yield place
     if wrong.ndim > 2 and not is_weights and not spatial_is_named:
-        pixels = wrong.any(axis=(0, 1))
+        pixels = np.asarray(wrong.any(axis=(0, 1)))
         for width in (1, 2, 3):
             inside = pixels[tuple(slice(width, -width) if size > 1 else slice(None) for size in pixels.shape)]
             if inside.size > 1 and not inside.any():

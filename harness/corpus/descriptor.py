@@ -50,6 +50,8 @@ def _read_pairs(text: str, driver: str) -> tuple[dict[str, int], str]:
         key, digits = pair.groups()
         if not key:
             raise BadWord(f"expected a dimension, not '{text[start]}'", columns=range(start, start + 1))
+        if key[:2] in known and key[2:] in known:
+            raise BadWord(f"'{key[:2]}' has no value", columns=range(start, start + 2))
         if key not in known:
             hint = suggest(key, [other for other in known if other[0] == key[0]] or known)
             if key in _KEYS["conv"]:

@@ -12,7 +12,8 @@ import numpy as np
 from gpujit.problem import Axis, EltwisePostOp
 from harness.reference.tensors import Array
 
-_Index: TypeAlias = tuple[slice, ...]
+_Index: TypeAlias = tuple[slice | int, ...]
+_ALL: Final = slice(None)
 
 
 def _logistic(x: Array) -> Array:
@@ -62,23 +63,21 @@ class NumpyOperations:
         dst[...] = 0
         wei = _grouped(wei, axes)
         for tap, inputs, outputs in _taps(axes):
-            products = _matrices(src[inputs], len(wei)) @ wei[(..., *tap)].swapaxes(1, 2)
+            products = _matrices(src[inputs], len(wei)) @ wei[tap].swapaxes(1, 2)
             dst[outputs] += _activations(products, dst[outputs].shape)
 
     def backward_data(self, axes: Sequence[Axis], src: Array, wei: Array, dst: Array) -> None:
         src[...] = 0
         wei = _grouped(wei, axes)
         for tap, inputs, outputs in _taps(axes):
-            products = _matrices(dst[outputs], len(wei)) @ wei[(..., *tap)]
+            products = _matrices(dst[outputs], len(wei)) @ wei[tap]
             src[inputs] += _activations(products, src[inputs].shape)
 
     def backward_weights(self, axes: Sequence[Axis], src: Array, wei: Array, bia: Array, dst: Array) -> None:
         wei[...] = 0
         wei = _grouped(wei, axes)
         for tap, inputs, outputs in _taps(axes):
-            wei[(..., *tap)] = _matrices(dst[outputs], len(wei)).swapaxes(1, 2) @ _matrices(
-                src[inputs], len(wei)
-            )
+            wei[tap] = _matrices(dst[outputs], len(wei)).swapaxes(1, 2) @ _matrices(src[inputs], len(wei))
         bia[...] = dst.sum(axis=(0, *range(2, dst.ndim)))
 
     def pool(self, alg: str, axes: Sequence[Axis], src: Array, dst: Array) -> None:
@@ -102,11 +101,11 @@ def _within_f32(values: Array) -> Array:
     return np.where(np.abs(values) > np.finfo(np.float32).max, values * np.inf, values)
 
 
-def _taps(axes: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], _Index, _Index]]:
-    """Each position in the kernel, with the inputs that it reads and the outputs that they go to."""
+def _taps(axes: Sequence[Axis]) -> Iterator[tuple[_Index, _Index, _Index]]:
+    """For each position in the kernel: its grouped weights, the inputs that it reads and their outputs."""
     for combination in product(*map(_axis_taps, axes)):
         tap, inputs, outputs = zip(*combination, strict=True)
-        yield tap, (slice(None), slice(None), *inputs), (slice(None), slice(None), *outputs)
+        yield (_ALL, _ALL, _ALL, *tap), (_ALL, _ALL, *inputs), (_ALL, _ALL, *outputs)
 
 
 def _axis_taps(axis: Axis) -> Iterator[tuple[int, slice, slice]]:

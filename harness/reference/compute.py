@@ -64,7 +64,7 @@ class Reference:
         dtype = self.operations.dtype
         dst = channels_last(problem.dst_shape, dtype)
         vectors = {name: per_channel(a.astype(dtype), dst.ndim) for name, a in inputs.items() if a.ndim == 1}
-        wei = inputs["wei"].astype(dtype)
+        wei: Array = inputs["wei"].astype(dtype)
         if "wei_zero_points" in inputs:
             wei -= inputs["wei_zero_points"].item()
         for images in _batches(problem):
