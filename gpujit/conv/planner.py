@@ -127,6 +127,8 @@ class _Planner:
 
     def _uses_slm(self, operand: _Operand) -> bool:
         cfg = self.cfg
+        if cfg.overrides.bufs_hint == 0:
+            return False
         if cfg.overrides.slm is not None:
             return cfg.overrides.slm.a if operand.name == "a" else cfg.overrides.slm.b
         sharing_threads = cfg.tg_grid["ab".index(operand.name)]
