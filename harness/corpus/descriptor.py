@@ -49,7 +49,7 @@ def _read_pairs(text: str, driver: str) -> tuple[dict[str, int], str]:
             return values, text[start + 1 :]
         key, digits = pair.groups()
         if not key:
-            raise BadWord(f"expected a dimension, not '{text[start]}'", columns=range(start, start + 1))
+            raise BadWord(f"expected a dimension, not {text[start]!r}", columns=range(start, start + 1))
         if key[:2] in known and key[2:] in known:
             raise BadWord(f"'{key[:2]}' has no value", columns=range(start, start + 2))
         if key not in known:

@@ -144,7 +144,7 @@ class _Filler:
         drawn = self.rng("src").integers(2 * half, size=min(count, _PERIOD), dtype=carrier)
         src = _as_activations(_repeat(drawn, count), problem.src_shape)
         # Whole planes are negative, mixed or positive: a maximum that starts from 0 shows only in the first.
-        bases = np.array([0, half, 2 * half]) - (0 if problem.src_type is U8 else 2 * half)
+        bases = np.array([0, half, 256 - 2 * half] if problem.src_type is U8 else [-2 * half, -half, 0])
         planes = np.add.outer(np.arange(problem.mb), np.arange(problem.ic)) + (problem.ic * problem.mb < 3)
         src += bases.astype(carrier)[planes % 3].reshape(*planes.shape, *[1] * len(problem.axes))
         self.tensors["src"] = src

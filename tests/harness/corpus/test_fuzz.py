@@ -12,17 +12,19 @@ import pytest
 from harness.corpus import format_problem, parse_problem, read_entries
 from harness.errors import InputError
 
-BATCH = r"""--conv --reset --dir=FWD_I,BWD_W --dt=u8:s8:f16 --bia-dt=f32 --stag=aBx16b --wtag=OIhw8i8o,xcab \
+BATCH = r"""--conv --reset --dir=FWD_I,BWD_W --dt=u8:s8:f16 --bia-dt=f32 --stag=aBx16b --wtag=OIhw8i8o,xcab
 --attr-scales=src:common:0.25+wei:per_oc:f32 --attr-zero-points=src:host_scalar:2:s8+dst:2 # note
 --attr-post-ops=sum:0.5:3:s8+linear:1e+06:2+add:f32:per_dim_01:axb+prelu:per_oc,dw:k3s1p1 --attr-fpmath=tf32:true
-g2mb3_ic8oc16_ih9oh5kh3sh2dh0ph1_iw7kw1n"x*2" --reset --strides=200x1x8::,:: --match=.*k[w]\{1\} ic8iw5oc8kw1
+g2mb3_ic8oc16_ih9oh5kh3sh2dh0ph1_iw7kw1n"x*2" --reset --strides=200x1x8::,::
+--match=.*k[w]\{1\} ic8iw5oc8kw1
 --pool --tag=nChw16c --alg=avg_np --mb=1,0 --skip-impl=ref --attr-rounding-mode=dst:stochastic:7 ic16ih4kh2
 7:FAILED (1 ms) __REPRO: --conv --engine=gpu:1 --ctx-init=4:auto --attr-dropout=0.5:1 ic1id2oc1kd1
 gpujit run --gpu xe2 --cfg 'l=ic2 T=' --conv --start=1 ic1iw1oc1kw1
 """
 LOG = """onednn_verbose,v1,info,oneDNN v3.13.1
 onednn_verbose,v1,primitive,exec,gpu,convolution,jit:ir,forward_training,src:u8::blocked:acb:80x1x16:f0 \
-wei:s8:ap:blocked:AcB8a4b::f0 bia:f32:a:blocked:a::f0 dst:u8:p:blocked:aBc32b::f0,attr-scales:dst:0:f32+wei:1:f32 \
+wei:s8:ap:blocked:AcB8a4b::f0 bia:f32:a:blocked:a::f0 dst:u8:p:blocked:aBc32b::f0,\
+attr-scales:dst:0:f32+wei:1:f32 \
 attr-zero-points:src0:0:s32:host_scalar attr-post-ops:sum:0.5+binary_add:f32:3:acb+eltwise_linear:0.5:2,\
 alg:convolution_direct,mb3_ic3oc192_iw5ow5kw3sw1dw0pw1,0
 onednn_verbose,primitive,exec,gpu,pooling,jit:ir,forward_inference,src_f32::blocked:aBc16b::f0 \
@@ -39,7 +41,7 @@ def damage(text, rng):
     return "".join(pieces)
 
 
-@pytest.mark.parametrize("text", [BATCH.replace("\\\n", "\n"), LOG], ids=["batch", "verbose"])
+@pytest.mark.parametrize("text", [BATCH, LOG], ids=["batch", "verbose"])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GPUJIT_FUZZ_ROUNDS", "2"))))
 def test_damaged_input(tmp_path, text, seed):
     rng, path, complaints, accepted = random.Random(seed), tmp_path / "input", [], 0

@@ -58,11 +58,13 @@ LINES = {
     "attributes": (
         conv_line(
             tensors=PLAIN.replace("f16", "s8"),
-            attrs="attr-scratchpad:user attr-scales:src0:0:f32:host_scalar+wei:1:f32 attr-zero-points:wei:0:s8 "
+            attrs="attr-scratchpad:user attr-scales:src0:0:f32:host_scalar+wei:1:f32 "
+            "attr-zero-points:wei:0:s8 "
             "attr-post-ops:sum:0.5+binary_add:f32:3:any+eltwise_linear:1e+06:2+prelu:2 ",
         ),
         "--dir=FWD_I --dt=s8 --stag=axb --dtag=axb --attr-scales=src:host_scalar:0.5+wei:per_oc "
-        "--attr-zero-points=wei:common:3:s8 --attr-post-ops=sum:0.5+add:f32:per_dim_01+linear:1e6:2+prelu:per_oc",
+        "--attr-zero-points=wei:common:3:s8 "
+        "--attr-post-ops=sum:0.5+add:f32:per_dim_01+linear:1e6:2+prelu:per_oc",
     ),
 }
 
