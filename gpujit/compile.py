@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from types import ModuleType
 
 from gpujit.hw import Gpu
 from gpujit.ir.expr import building
@@ -15,9 +16,18 @@ def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "") -> Kernel:
 
     Raises `Declined`, `Unimplemented` or `BadConfig`.
     """
-    # Imported on demand: start-up time is a target, and a run often needs only one builder.
-    package = "pool" if isinstance(problem, PoolProblem) else "conv_v2" if problem.v2 else "conv"
-    builder = import_module(f"gpujit.{package}.builder")
+    builder = _builder_of(problem)
     with building():
         kernel: Kernel = builder.build(problem, gpu, cfg)
     return kernel
+
+
+def check_cfg(problem: Problem, cfg: str) -> None:
+    """Raise `BadConfig` if `cfg` is malformed for this kind of problem, whatever its shape."""
+    _builder_of(problem).parse_cfg(cfg)
+
+
+def _builder_of(problem: Problem) -> ModuleType:
+    # Imported on demand: start-up time is a target, and a run often needs only one builder.
+    package = "pool" if isinstance(problem, PoolProblem) else "conv_v2" if problem.v2 else "conv"
+    return import_module(f"gpujit.{package}.builder")

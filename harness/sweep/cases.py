@@ -14,11 +14,12 @@ from math import prod
 from pathlib import Path
 from typing import Final
 
+from gpujit.compile import check_cfg
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import GPUS
 from gpujit.problem import ConvProblem, Problem
 from harness.corpus import Entry
-from harness.errors import InputError
+from harness.errors import COMMAND_LINE, InputError, Span
 from harness.logs.catalog import LogRef, bundled_logs, find_logs
 
 DEFAULT_GPU: Final = "xe2"
@@ -109,6 +110,7 @@ def plan_run(
             if entry.listed or entry.status:
                 cases.append(case)
                 continue
+            _check_syntax(case.cfg, entry)
             recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], bundled=not refs)
             cases += [*recorded, *_with_our_tilings(case, entry.problem, tilings)] or [case]
     return numbered(cases)
@@ -119,6 +121,14 @@ def _own_gpus(entry: Entry) -> list[str]:
         return parse_gpus(entry.gpu)
     except ValueError as error:
         raise InputError(entry.span, str(error)) from None
+
+
+def _check_syntax(cfg: str, entry: Entry) -> None:
+    try:
+        if cfg:
+            check_cfg(entry.problem, cfg)
+    except BadConfig as error:
+        raise InputError(entry.span if entry.cfg else Span(COMMAND_LINE, 1), str(error)) from None
 
 
 def _with_logs(case: Case, logs: list[LogRef], bundled: bool) -> list[Case]:

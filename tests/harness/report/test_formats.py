@@ -34,7 +34,9 @@ def test_text_stays_text_on_the_terminal():
 
 
 def test_text_stays_text_in_markdown():
-    rows = [line for line in markdown_report(REVIEW).split("## Failures\n")[1].split("\n") if line.startswith("|")]
+    rows = [
+        line for line in markdown_report(REVIEW).split("## Failures\n")[1].split("\n") if line.startswith("|")
+    ]
 
     assert {row.replace("\\|", "").count("|") for row in rows} == {7}
     assert "\\<img src=x\\>" in rows[2]

@@ -48,9 +48,13 @@ def test_exit_status(results, status):
 def test_known_failures_are_expected_and_say_when_they_pass(tmp_path):
     first, second = (format_problem(parse_problem(f"--pool ic16iw{n}kw2")) for n in (8, 9))
     path = tmp_path / "known"
-    path.write_text("# a comment\n\ngpujit run --gpu xe2 --pool ic16_iw8_kw2 # one\r\n--pool ic16iw9kw2 # two")
+    path.write_text(
+        "# a comment\n\ngpujit run --gpu xe2 --pool ic16_iw8_kw2 # one\r\n--pool ic16iw9kw2 # two"
+    )
     run = run_of(
-        result(0, "FAILED", problem=first), result(1, "FAILED", problem=first, gpu="xelp"), result(2, problem=second)
+        result(0, "FAILED", problem=first),
+        result(1, "FAILED", problem=first, gpu="xelp"),
+        result(2, problem=second),
     )
 
     review = review_run(run, known=KnownFailures(path))
@@ -60,7 +64,9 @@ def test_known_failures_are_expected_and_say_when_they_pass(tmp_path):
     assert indices(review.failures) == [1]
 
 
-@pytest.mark.parametrize(("line", "cause"), [("--pool ic16iw8kw2", "needs a reason"), ("--pool ic16kx2 # why", "kx")])
+@pytest.mark.parametrize(
+    ("line", "cause"), [("--pool ic16iw8kw2", "needs a reason"), ("--pool ic16kx2 # why", "kx")]
+)
 def test_a_bad_known_failure_is_named(tmp_path, line, cause):
     (path := tmp_path / "known").write_text(f"\n{line}\n")
 
