@@ -24,6 +24,8 @@ from gpujit.problem import ConvProblem
 
 _MAX_ATTEMPTS: Final = 100
 
+parse_cfg = parse_overrides  # every builder offers this, to check the syntax before a sweep
+
 
 def build(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Kernel:
     """Our tiler chooses whichever of `l=`, `T=` and `i=` the text leaves out."""

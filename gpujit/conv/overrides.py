@@ -39,7 +39,7 @@ def parse_overrides(text: str) -> Overrides:
             elif key in _KEYS:
                 name, parse = _KEYS[key]
                 values[name] = parse(value)
-            else:
+            elif key != "cuts":  # pooling's, and one batch may mix the two primitives
                 raise ValueError(f"unknown key; the keys are {', '.join([*_KEYS, *_TENSORS])}")
         except ValueError as error:
             raise BadConfig(f"cfg '{word}': {error}") from None

@@ -11,7 +11,7 @@ from gpujit.errors import BadConfig
         ("i=ic16oc32", "iter", {"ic": 16, "oc": 32}),
         ("T=oc2 T=x", "tg", {}),
         ("l=ic2 P=u l=kh3", "loop", {"kh": 3}),
-        ("", "loop", None),
+        ("cuts=2", "loop", None),
         ("P=", "pipeline", Pipeline()),
         ("P=ru", "pipeline", Pipeline(unroll=True, reuse_headers=True)),
         ("s=x3.g2.v1", "slm", Slm(3, 2, True, True, 1)),
@@ -34,7 +34,7 @@ def test_reads(text, field, value):
     ("text", "cause"),
     [
         ("unroll", "key=value"),
-        ("cuts=2", "unknown key"),
+        ("tile=2", "unknown key"),
         ("i=ic0", "positive sizes"),
         ("i=ic16oc", "positive sizes"),
         ("regs=64", "128, 256"),

@@ -1,0 +1,84 @@
+from itertools import islice
+
+import pytest
+
+from gpujit.conv.builder import build, legal_tilings
+from gpujit.conv.legality import broken_rules
+from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.setup import make_setup
+from gpujit.conv.tiler import ranked_tilings
+from gpujit.errors import OverBudget
+from gpujit.hw import GPUS
+from harness.corpus import parse_problem
+from harness.execute import check_results
+from harness.logs.kernel_log import read_log
+from tests.support.shared import needs_shared, sample_logs
+
+PROBLEMS = [
+    "--dt=f16 mb2ic32ih7oc48kh3ph1",
+    "--dt=u8:s8:u8 mb17ic3ih9oc20kh3sh2ph1",
+    "--dt=bf16 g20mb3ic20iw11oc20kw3pw1",
+    "--dir=BWD_D mb16ic20iw8oc24kw3sw2pw1",
+    "--dir=BWD_WB --dt=bf16 mb33ic16ih5oc24kh2",
+    "--stag=abx --dtag=abx mb2ic8ih16oc8kh1",
+]
+# The smaller form of a problem that oneDNN v3.13.1 fails to create on Xe2.
+UNCREATABLE = "--dir=BWD_D --stag=abx --wtag=abx --dtag=abx mb1ic128ih3iw11oc512oh1ow11kh5kw1sh3sw1ph2pw0"
+
+
+def conv(args):
+    return parse_problem(f"--conv {args}")
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+@pytest.mark.parametrize("args", PROBLEMS)
+def test_every_listed_tiling_is_legal_and_listed_once(args, gpu):
+    setup = make_setup(conv(args), GPUS[gpu], parse_overrides(""))
+    tilings = list(ranked_tilings(setup))
+    assert len({str(tiling) for tiling in tilings}) == len(tilings) > 0
+    assert [rule for tiling in tilings for rule in broken_rules(setup, tiling, setup.default_regs)] == []
+
+
+def test_prefers_a_tile_with_no_padding():
+    setup = make_setup(conv("--dt=f16 mb1ic64ih28oc64kh3ph1"), GPUS["xehpc"], parse_overrides(""))
+    best = next(ranked_tilings(setup))
+    assert (best.group_block("ow"), best.group_block("oc"), best.group_block("ic")) == (28, 64, 64)
+
+
+@pytest.mark.parametrize(("args", "gpu"), list(zip(PROBLEMS, [*GPUS, "xe2"], strict=True)))
+def test_our_tiling_gives_right_results(args, gpu):
+    assert check_results(conv(args), build(conv(args), GPUS[gpu])).status.name == "PASSED"
+
+
+def test_the_tiler_fills_in_what_cfg_leaves_out():
+    kernel = build(conv(PROBLEMS[0]), GPUS["xehpc"], "i=ic16oc16ow7 P=")
+    assert kernel.cfg.startswith("l=ic2kh3kw3 T=") and kernel.cfg.endswith(" i=ic16oc16ow7 P=")
+
+
+def test_cfg_and_the_configuration_line_both_rebuild_the_kernel():
+    problem, gpu = conv(PROBLEMS[0]), GPUS["xehpg"]
+    kernel = build(problem, gpu)
+    for cfg in (kernel.cfg, kernel.config["Configuration line"]):
+        assert build(problem, gpu, cfg).config == kernel.config
+
+
+def test_legal_tilings_start_with_the_default():
+    problem, gpu = conv(PROBLEMS[2]), GPUS["xe2"]
+    first, second = islice(legal_tilings(problem, gpu), 2)
+    assert first == build(problem, gpu).cfg != second
+
+
+def test_the_sum_across_threads_counts_against_the_registers():
+    problem, gpu = conv(UNCREATABLE), GPUS["xe2"]
+    with pytest.raises(OverBudget, match="register budget"):
+        build(problem, gpu, "l=kd1kh5kw1oc4 T=oc8 i=ic16iw11oc16")
+    assert check_results(problem, build(problem, gpu)).status.name == "PASSED"
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "row", [row for folder in ("conv-fwd", "conv-bwd-d", "conv-bwd-w") for row in sample_logs(folder, 4, 300)]
+)
+def test_configuration_matches_the_log(row):
+    log = read_log(row["path"])
+    assert build(parse_problem(log.args), GPUS[log.gpu], log.cfg).config == log.config
