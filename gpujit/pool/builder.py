@@ -19,14 +19,14 @@ from gpujit.pool.tiling import Tiling, choose_tiling
 from gpujit.problem import BinaryPostOp, PoolProblem
 from gpujit.tensor.operands import binary_layout
 
-# oneDNN also cuts when its register allocator fails. Beyond the IR's own registers that needs r0, three
-# for the local ids, two for the arguments and a few temporaries: from 6 to 16 in recorded kernels.
-_CODEGEN_REGS: Final = 8
+# oneDNN also cuts when its register allocator fails. Recorded kernels use 6 to 16 registers beyond the
+# IR's own, for r0, local ids, arguments and temporaries. We assume the fewest, since a cut can be a fault.
+_CODEGEN_REGS: Final = 6
 
 
 def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:
     """`cuts=N` shrinks the first tiling N times. Without it, we shrink until the kernel fits."""
-    wanted = _parse_cuts(cfg)
+    wanted = parse_cfg(cfg)
     pool = Pool(problem, gpu)
     check_supported(pool)
     tiling: Tiling | None = choose_tiling(pool)
@@ -45,8 +45,8 @@ def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:
     raise BadConfig(f"cuts={wanted}: this pooling can be cut at most {cuts - 1} times")
 
 
-def _parse_cuts(cfg: str) -> int | None:
-    """Other keys are for convolution, and oneDNN's pooling ignores them."""
+def parse_cfg(cfg: str) -> int | None:
+    """The count of cuts, if given. Other keys are for convolution, and oneDNN's pooling ignores them."""
     values = [item.partition("=")[2] for item in cfg.split() if item.partition("=")[0] == "cuts"]
     if values and not (values[-1].isdecimal() and len(values[-1]) < 10):
         raise BadConfig(f"cuts={values[-1]}: expected a count such as cuts=1")
