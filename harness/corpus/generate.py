@@ -54,6 +54,7 @@ class _Recipe:
     directions: Sequence[Direction] = (*_FORWARD, Direction.BWD_D, Direction.BWD_D, *_BACKWARD_WEIGHTS)
     types: Sequence[Type] = (F32, F32, F16, F16, BF16, BF16, U8, U8, S8) * 4 + (F64, BF8, HF8)
     tags: Sequence[str] = ("any", "any", "any", "axb", "axb", "axb", "abx", "aBx16b")
+    wei_tags: Sequence[str] = ("any",) * 12 + ("abx", "xba")
     aligned: float = 0.5  # the chance that channels fill whole blocks
     grouped: float = 0.25
     minibatches: Sequence[int] = (1, 1, 2, 3, 4, 7, 8, 16, 17, 32, 64)
@@ -61,10 +62,13 @@ class _Recipe:
     pointwise: float = 0.25
     padded: float = 0.7
     src_zero_points: Sequence[int | None] = (None, None, None, 0, 0, 2)  # masks
+    src_zero_point_types: Sequence[Type] = (S32, S32, S32, S8)
     wei_zero_point: float = 0.1
+    dst_zero_points: Sequence[int | None] = (None, None, None, 0, 2)
+    v2: bool = False
 
 
-_SYSTOLIC: Final = _Recipe(types=(*_HALVES, U8), aligned=0.9, grouped=0)
+_SYSTOLIC: Final = _Recipe(types=(*_HALVES, U8), wei_tags=("any",), aligned=0.9, grouped=0)
 _TWO_D: Final = replace(_SYSTOLIC, types=(F32, *_HALVES), tags=("axb",), aligned=1)
 _ZERO_POINTS: Final = _Recipe(_FORWARD, _INT8, src_zero_points=(0, 0, 2))
 _PRECOMPUTED: Final = replace(
@@ -85,18 +89,24 @@ _RECIPES: Final = {
         "dpas dpasw unrolling inject_unrolling loop_strength_reduce update_loops_for_unrolling": _SYSTOLIC,
         "slm merge_slm_buffers prefetch inject_bank_conflict_attribute": _SYSTOLIC,
         "dp4a inject_dp4a": _Recipe(_FORWARD, _INT8, grouped=0),
-        "load_2d store_2d lift_send_2d_header_store": _TWO_D,
+        "load_2d store_2d prefetch_2d lift_send_2d_header_store": _TWO_D,
         "prefetch_pipeline inject_prefetch_pipeline": replace(_SYSTOLIC, directions=(Direction.BWD_D,)),
-        "simple_slm_buffering inject_simple_slm_buffering optimize_barrier": _LONG_SUM,
+        "simple_slm_buffering inject_simple_slm_buffering optimize_barrier barrier": replace(
+            _SYSTOLIC, types=(F32,), minibatches=(16, 32, 64)
+        ),
         "reduce": replace(_LONG_SUM, directions=(Direction.FWD_I, Direction.BWD_WB)),
-        "slm_reorder inject_slm_reorder": _Recipe(_BACKWARD_WEIGHTS, (BF16,), ("axb",), aligned=0, grouped=0),
+        "slm_reorder inject_slm_reorder": replace(
+            _TWO_D, directions=_BACKWARD_WEIGHTS, types=(BF16,), minibatches=(16, 32)
+        ),
         "atomic_fadd multi_kernel": _Recipe(_BACKWARD_WEIGHTS, (F32, BF16), minibatches=(16, 32, 64)),
-        "atomic_add": replace(_LONG_SUM, directions=_FORWARD, types=_INT8, src_zero_points=(None,)),
+        "atomic_add": _Recipe((Direction.FWD_I,), (S8,), ("axb",), ("any",), aligned=1, grouped=0, v2=True),
         "zp_comp": _ZERO_POINTS,
         "zp_mask": replace(_ZERO_POINTS, pointwise=0, padded=1),
         "zp_wei": replace(_ZERO_POINTS, grouped=0, src_zero_points=(None, 0), wei_zero_point=1),
         "zp_in_weights": _PRECOMPUTED,
-        "zp_src_buf zp_nested_conv": replace(_PRECOMPUTED, tags=("any",), minibatches=(32, 64)),
+        "zp_src_buf": replace(_PRECOMPUTED, wei_tags=("abx", "xba"), src_zero_point_types=(S8,)),
+        "zp_nested_conv": replace(_PRECOMPUTED, wei_tags=("xba",), minibatches=(64,)),
+        "zp_dst": replace(_ZERO_POINTS, dst_zero_points=(0, 2)),
     }.items()
     for name in names.split()
 }
@@ -193,10 +203,11 @@ class _Drawer:
             *(self.pick(recipe.minibatches), ic, oc, axes, groups, groups > 1, direction, src, wei, dst),
             bia_type=(F64 if wei is F64 else F32) if has_bias else None,
             src_tag=tag,
-            wei_tag="abx" if tag != "any" and self.chance(0.15) else "any",
+            wei_tag=self.pick(recipe.wei_tags),
             dst_tag=tag if self.chance(0.9) else "any",
+            v2=recipe.v2,
         )
-        return replace(problem, attrs=self.conv_attributes(problem, recipe))
+        return problem if recipe.v2 else replace(problem, attrs=self.conv_attributes(problem, recipe))
 
     def conv_types(self, recipe: _Recipe, direction: Direction) -> tuple[Type, Type, Type]:
         kind = self.pick(recipe.types)
@@ -220,14 +231,15 @@ class _Drawer:
             return attrs
         src_mask = self.pick(recipe.src_zero_points)
         has_wei_zero_point = not problem.has_groups and not src_mask and self.chance(recipe.wei_zero_point)
+        src_type = S32 if src_mask else self.pick(recipe.src_zero_point_types)
         return replace(
             attrs,
             src_scales=self.quantization((None, 0), F32, 0.25),
             wei_scales=self.quantization((None, 0, 3 if problem.has_groups else 1), F32, 0.5),
             dst_scales=self.quantization((None, None, 0, 0, 2), F32, 2),
-            src_zero_points=self.quantization((src_mask,), S32, self.pick((1, 2, 3))),
+            src_zero_points=self.quantization((src_mask,), src_type, self.pick((1, 2, 3))),
             wei_zero_points=self.quantization((0 if has_wei_zero_point else None,), S8, self.pick((1, 3))),
-            dst_zero_points=self.quantization((None, None, None, 0, 2), S32, self.pick((1, 2))),
+            dst_zero_points=self.quantization(recipe.dst_zero_points, S32, self.pick((1, 2))),
         )
 
     def quantization(self, masks: Sequence[int | None], kind: Type, value: float) -> Quantization | None:

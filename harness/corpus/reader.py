@@ -46,7 +46,7 @@ MAX_BATCH_READS: Final = 20_000
 MAX_PROBLEMS: Final = 2_000_000
 _MARKER: Final = "__REPRO:"
 _PASTED: Final = re.compile(r"[^#]*?__REPRO:|\s*(?=gpujit run )")
-_OLD_CFG: Final = re.compile(r"((?:f32|f64|bf16|f16|s32|s8|u8)+(?:_wino|_full)?,?)+")
+_OLD_CFG: Final = re.compile(r"((?:f32|f64|bf16|f16|s32|s8|u8)(?:_wino|_full)?,?)+")
 _CONTROLS: Final = ("batch", "reset", "mode", "match", "start", "impl", "skip-impl", "conv", "pool")
 _PRINTED_LAST: Final = ("attr-rounding-mode", "attr-deterministic", "attr-dropout", "ctx-init", "ctx-exe")
 
@@ -79,7 +79,7 @@ def parse_problem(text: str) -> Problem:
 
 def reject_old_cfg(cfg: str) -> None:
     """Raise `InputError` if `--cfg` holds data types, as it did in old releases of benchdnn."""
-    if len(cfg) < 200 and _OLD_CFG.fullmatch(cfg):
+    if _OLD_CFG.fullmatch(cfg):
         error, text = _old_cfg(cfg), f"--cfg={cfg}"
         raise InputError(Span(COMMAND_LINE, 1, text, range(len(text))), error.cause, error.hint)
 

@@ -12,12 +12,12 @@ import pytest
 from harness.corpus import format_problem, parse_problem, read_entries
 from harness.errors import InputError
 
-BATCH = r"""--conv --reset --dir=FWD_I,BWD_W --dt=u8:s8:f16 --bia-dt=f32 --stag=aBx16b --wtag=OIhw8i8o,xcab
+BATCH = r"""--conv --reset --dir=FWD_I,BWD_W --dt=u8:s8:u8 --bia-dt=f32 --stag=aBx16b --wtag=OIhw8i8o,xcab
 --attr-scales=src:common:0.25+wei:per_oc:f32 --attr-zero-points=src:host_scalar:2:s8+dst:2 # note
---attr-post-ops=sum:0.5:3:s8+linear:1e+06:2+add:f32:per_dim_01:axb+prelu:per_oc,dw:k3s1p1 --attr-fpmath=tf32:true
+--attr-post-ops=sum:0.5:3:s8+linear:1e+06:2+add:f32:per_dim_01:axb+prelu:per_oc,dw:k3s1p1
 g2mb3_ic8oc16_ih9oh5kh3sh2dh0ph1_iw7kw1n"x*2" --reset --strides=200x1x8::,::
---match=.*k[w]\{1\} ic8iw5oc8kw1
---pool --tag=nChw16c --alg=avg_np --mb=1,0 --skip-impl=ref --attr-rounding-mode=dst:stochastic:7 ic16ih4kh2
+--attr-fpmath=tf32:true --match=.*k[w]\{1\} ic8iw5oc8kw1
+--pool --tag=nChw16c --alg=avg_np --mb=1,0 --skip-impl=ref --attr-rounding-mode=,dst:stochastic:7 ic16ih4kh2
 7:FAILED (1 ms) __REPRO: --conv --engine=gpu:1 --ctx-init=4:auto --attr-dropout=0.5:1 ic1id2oc1kd1
 gpujit run --gpu xe2 --cfg 'l=ic2 T=' --conv --start=1 ic1iw1oc1kw1
 """
