@@ -7,11 +7,13 @@ on sampled threads, through every iteration, and must give the same addresses, m
 from __future__ import annotations
 
 from itertools import islice, zip_longest
+from textwrap import shorten
 from typing import Final
 
 import numpy as np
 
-from gpujit.ir.stmt import Let, Stmt
+from gpujit.ir.printer import format_stmt
+from gpujit.ir.stmt import EMPTY, Let, Stmt
 from gpujit.ir.traverse import find
 from gpujit.ir.types import S64
 from gpujit.kernel import Launch
@@ -27,20 +29,25 @@ def find_inequivalence(theirs: Stmt, ours: Stmt, launch: Launch) -> str:
     try:
         threads = _sample_threads(names, launch)
         left, right = IndexTrace(theirs, threads), IndexTrace(ours, threads)
-        for a, b in zip_longest(left.outline(), right.outline(), fillvalue="nothing"):
+        for (a, stmt), (b, own) in zip_longest(left.outline(), right.outline(), fillvalue=("", EMPTY)):
             if a != b:
-                return f"oneDNN's kernel has `{a[:120]}` where ours has `{b[:120]}`"
+                return f"oneDNN's kernel has {_quoted(stmt)} where ours has {_quoted(own)}"
         events = zip(left.events(), right.events(), strict=True)
-        for (label, expected), (_, got) in islice(events, MAX_EVENTS):
+        for (stmt, expected), (_, got) in islice(events, MAX_EVENTS):
             for want, have in zip(expected, got, strict=True):
                 if (wrong := np.flatnonzero((want != have).any(axis=1))).size:
                     thread = " ".join(f"{name}={values[wrong[0], 0]}" for name, values in threads.items())
-                    return f"`{label[:120]}` gets another address, mask or bound on thread {thread}"
+                    return f"{_quoted(stmt)} gets another address, mask or bound on thread {thread}"
         if next(events, None) is not None:
             return f"the kernels run more than {MAX_EVENTS} steps, too long to be shown equivalent"
     except (ValueError, LookupError) as error:
         return f"the kernels cannot be shown equivalent: {error}"
     return ""
+
+
+def _quoted(stmt: Stmt) -> str:
+    line = format_stmt(stmt.map_children(lambda _: EMPTY)).partition("\n")[0]
+    return f"`{shorten(line, 160, placeholder=' ...')}`" if line else "the end of a block"
 
 
 def _sample_threads(names: list[str], launch: Launch) -> dict[str, Lanes]:

@@ -31,10 +31,10 @@ from gpujit.ir.funcs import MASK, WHERE, Send
 from gpujit.ir.printer import format_expr, format_func
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, If, Let, Memory, Stmt, Store, While
 from gpujit.ir.traverse import find, walk
-from gpujit.ir.types import POINTER, S32, U32, U64, Type
+from gpujit.ir.types import POINTER, U32, U64, Type
 
 Lanes: TypeAlias = NDArray[np.int64]  # [thread, lane]; either axis may be 1
-Event: TypeAlias = tuple[str, list[Lanes]]
+Event: TypeAlias = tuple[Stmt, list[Lanes]]
 
 _OPS: Final = {**SCALAR_OPS, Op.MIN: np.minimum, Op.MAX: np.maximum, Op.DIV: np.floor_divide}
 _OPS[Op.PRELU] = lambda a, b: np.where(a > 0, a, a * b)
@@ -57,27 +57,19 @@ class IndexTrace:
             elif isinstance(stmt, (Alloc, Let)) and (var := _bound(stmt)) in self.data:
                 self.names[var] = f"data{len(self.names)}"
 
-    def outline(self) -> Iterator[str]:
-        """The statements that matter, with `_` for each piece of index arithmetic."""
-        yield from sorted(
-            f"argument {alloc.buf}" for alloc in find(self.body, Alloc) if alloc.memory is Memory.GLOBAL
-        )
-        yield from self._outline(self.body)
-
-    def _outline(self, stmt: Stmt) -> Iterator[str]:
-        # Lets nest thousands deep, so follow them with a stack.
-        pending: list[Stmt | str] = [stmt]
+    def outline(self) -> Iterator[tuple[str, Stmt]]:
+        """The statements that matter, each under a label with `_` for every piece of index arithmetic."""
+        arguments = [alloc for alloc in find(self.body, Alloc) if alloc.memory is Memory.GLOBAL]
+        yield from ((alloc.buf.name, alloc) for alloc in sorted(arguments, key=lambda alloc: alloc.buf.name))
+        pending: list[Stmt | None] = [self.body]  # None closes a block
         while pending:
-            if isinstance(item := pending.pop(), str):
-                yield item
+            if (stmt := pending.pop()) is None:
+                yield "}", EMPTY
                 continue
-            if label := self._describe(item)[0]:
-                yield label
-            if isinstance(item, (For, While, If)):
-                for child in item.children[::-1]:
-                    pending += ["}", child]
-            else:
-                pending += item.children[::-1]
+            if label := self._describe(stmt)[0]:
+                yield label, stmt
+            for child in stmt.children[::-1]:
+                pending += [None, child] if isinstance(stmt, (For, While, If)) else [child]
 
     def _describe(self, stmt: Stmt) -> tuple[str, list[Expr]]:
         """A label, empty for pure index arithmetic, and the expressions that fill its `_`s."""
@@ -135,13 +127,13 @@ class IndexTrace:
             match stmt:
                 case If(cond, body, else_body):
                     taken = active * self.evaluate(cond)[:, :1]
-                    yield label, [taken]
+                    yield stmt, [taken]
                     for branch, threads in ((body, taken), (else_body, active - taken)):
                         if threads.any():
                             yield from self._run(branch, threads)
                     continue
                 case For() | While():
-                    yield from self._loop(stmt, label, active)
+                    yield from self._loop(stmt, active)
                     continue
                 case Let(var, value) if var not in self.data:
                     self.values[var] = self.threads[var.name] if value is None else self.evaluate(value)
@@ -153,16 +145,16 @@ class IndexTrace:
                     values = [active * self.evaluate(hole) for hole in holes]
                     if isinstance(stmt, Call) and isinstance(stmt.func, Send):
                         values.append(active * self._addresses(stmt, stmt.func))
-                    yield label, values
+                    yield stmt, values
             pending += stmt.children[::-1]
 
-    def _loop(self, loop: For | While, label: str, active: Lanes) -> Iterator[Event]:
+    def _loop(self, loop: For | While, active: Lanes) -> Iterator[Event]:
         if isinstance(loop, For):
             self.values[loop.var] = self.evaluate(loop.init)
         cond = loop.var < loop.bound if isinstance(loop, For) else loop.cond
         while True:
             active = active * self.evaluate(cond)[:, :1]
-            yield label, [active]
+            yield loop, [active]
             if not active.any():
                 return
             yield from self._run(loop.body, active)
@@ -233,7 +225,7 @@ def _wrapped(values: NDArray[np.generic], type_: Type) -> Lanes:
     if type_.is_bool:
         return (values != 0).astype(np.int64)
     if type_.bits < 64:
-        values = values.astype(np.int32 if type_.base is S32 else f"{'ui'[type_.is_signed]}{type_.bits // 8}")
+        values = values.astype(f"{'i' if type_.is_signed else 'u'}{type_.bits // 8}")
     return values.astype(np.int64)
 
 

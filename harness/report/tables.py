@@ -54,6 +54,10 @@ def facts(review: Review) -> list[str]:
             "" if version == ONEDNN_VERSION else f"; the versions differ: gpujit follows v{ONEDNN_VERSION}"
         )
         lines.append(f"Logs: oneDNN v{version}, {count} case(s){differs}")
+    if unseen := sum(not result.status.is_failure for result in review.failures):
+        lines.append(
+            f"Diverged: {unseen} case(s) fail the run on structure alone; `failed:` does not count them"
+        )
     if run.unfinished:
         lines.append(f"Unfinished: {run.unfinished} case(s) have no result; --resume checks them")
     if len(run.manifests) > 1 and run.missing_shards:
