@@ -253,10 +253,7 @@ def _section(title: str, text: str) -> str:
 
 
 def _usage_table(usage: Mapping[str, int]) -> list[str]:
-    rows = [
-        f"{label:{max(len(label) for label in usage if usage[label])}} | {regs:<4}"
-        for label, regs in [("Label", "Regs"), *usage.items()]
-        if regs
-    ]
-    rule = "".join("|" if char == "|" else "-" for char in rows[0])
-    return ["=== GRF usage", f"| {rows[0]} |", f"|-{rule}-|", *[f"| {row} |" for row in rows[1:]], "Buffers:"]
+    used = {label: regs for label, regs in usage.items() if regs}
+    width = max(map(len, used))
+    head, *rows = (f"| {label:{width}} | {regs:<4} |" for label, regs in [("Label", "Regs"), *used.items()])
+    return ["=== GRF usage", head, f"|-{'-' * width}-|------|", *rows, "Buffers:"]

@@ -11,6 +11,7 @@ from gpujit.build.post_ops import Compensation, Output, PostOps, plan_post_ops
 from gpujit.conv.config import Config
 from gpujit.conv.normalization import normalize_activations, normalize_mask
 from gpujit.conv.problem import pad_states
+from gpujit.errors import Declined
 from gpujit.ir.expr import Expr, Op, Var, binary
 from gpujit.problem import Axis
 from gpujit.tensor.view import PLACEHOLDER, View
@@ -42,6 +43,9 @@ def _compensation(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
     conv = cfg.conv
     if cfg.zero_points.precalc_layout is None:
         return None
+    if cfg.zero_points.conv_precalc and cfg.zero_points.src and cfg.zero_points.src.host_scalar:
+        # The table takes the zero point's place among the arguments, and oneDNN leaves that a scalar.
+        raise Declined("oneDNN cannot precompute a host-scalar zero point with a nested convolution")
     table = normalize_activations(cfg.zero_points.precalc_layout, conv, conv.g)
     weights = None
     if cfg.zero_points.reorder_precalc:
