@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Final, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +36,12 @@ from gpujit.ir.types import POINTER, U32, U64, Type
 Lanes: TypeAlias = NDArray[np.int64]  # [thread, lane]; either axis may be 1
 Event: TypeAlias = tuple[Stmt, list[Lanes]]
 
-_OPS: Final = {**SCALAR_OPS, Op.MIN: np.minimum, Op.MAX: np.maximum, Op.DIV: np.floor_divide}
-_OPS[Op.PRELU] = lambda a, b: np.where(a > 0, a, a * b)
+_OPS: Final[dict[Op, Callable[[Any, Any], Any]]] = {
+    **SCALAR_OPS,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
+    Op.PRELU: lambda a, b: np.where(a > 0, a, a * b),
+}
 _MAX_BUFFER_BYTES: Final = 1 << 16
 
 

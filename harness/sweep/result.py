@@ -75,6 +75,6 @@ class Result:
                 f"the result has format {version}, and this release reads format {FORMAT_VERSION}"
             )
         try:
-            return Result(**{**values, "status": Status(values.get("status"))})
+            return Result(**{**values, "status": Status(values.get("status", ""))})
         except TypeError as error:
             raise ValueError(f"the result has the wrong fields: {error}") from None
