@@ -173,6 +173,8 @@ def _repack(loads: list[_Load], src2_buf: Var, grf_size: int) -> tuple[dict[Stmt
             EMPTY if load.is_dropped else (load.replacement or load.call).with_arg(REGS, regs)
         )
         for user in load.users:
+            if user.is_wide != (load.is_dropped or load.replacement is not None):
+                raise BadConfig("a load of src2 would feed both dpas and dpasw")
             call = Call(replace(user.dpas, is_dpasw=user.is_wide), user.call.args)
             changes[user.call] = call.with_arg(SRC2, regs[user.src2_shift])
     return changes, size
