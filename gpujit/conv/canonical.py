@@ -17,7 +17,7 @@ from gpujit.problem import Axis, BinaryPostOp, ConvProblem, PreluPostOp
 
 
 def canonical_conv(problem: ConvProblem, gpu: Gpu, given: GivenLayouts) -> Conv:
-    (d, h, w), dhw_map = _fold_axes(problem, given)
+    (d, h, w), dhw_map = fold_axes(problem, given)
     a, b, c = (tensor_type(problem, name) for name in unswapped_operands(problem))
     direction = problem.direction
     if direction.is_backward_weights:
@@ -46,7 +46,7 @@ def canonical_conv(problem: ConvProblem, gpu: Gpu, given: GivenLayouts) -> Conv:
     return replace(conv, ab_swap=True, a_type=b, b_type=a) if _swaps(conv, gpu, given) else conv
 
 
-def _fold_axes(problem: ConvProblem, given: GivenLayouts) -> tuple[list[Axis], tuple[int, int, int]]:
+def fold_axes(problem: ConvProblem, given: GivenLayouts) -> tuple[list[Axis], tuple[int, int, int]]:
     axes = [*[Axis()] * (3 - len(problem.axes)), *problem.axes]
     pointwise = all(axis.kernel == axis.stride == 1 and axis.input == axis.output for axis in axes)
     if pointwise and _can_flatten(problem, given):

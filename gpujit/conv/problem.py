@@ -104,7 +104,7 @@ class Conv:
 
     def gemm_dim(self, dim: str) -> str:
         """Which of `b`, `m`, `n` and `k` a dimension of `shape` belongs to, after the swap."""
-        fwd, bwd_d, bwd_w = _GEMM_DIMS[dim]
+        fwd, bwd_d, bwd_w = GEMM_DIMS[dim]
         kind = fwd if self.is_fwd else bwd_d if self.is_bwd_d else bwd_w
         return {"m": "n", "n": "m"}.get(kind, kind) if self.ab_swap else kind
 
@@ -116,7 +116,7 @@ class Conv:
 
 
 # For forward, backward by data and backward by weights.
-_GEMM_DIMS: Final = {
+GEMM_DIMS: Final = {
     "g": ("b", "b", "b"),
     "mb": ("m", "m", "k"),
     "oc": ("n", "k", "n"),

@@ -32,15 +32,15 @@ from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout
 def make_setup(problem: ConvProblem, gpu: Gpu, overrides: Overrides) -> Setup:
     """Raises `Declined` for a problem that oneDNN's generator leaves to another implementation."""
     given = {
-        "src": _given(problem, "src", problem.src_tag, problem.src_strides),
-        "wei": _given(problem, "wei", problem.wei_tag, problem.wei_strides),
-        "dst": _given(problem, "dst", problem.dst_tag, problem.dst_strides),
+        "src": given_layout(problem, "src", problem.src_tag, problem.src_strides),
+        "wei": given_layout(problem, "wei", problem.wei_tag, problem.wei_strides),
+        "dst": given_layout(problem, "dst", problem.dst_tag, problem.dst_strides),
     }
     setup = _set_up(problem, gpu, overrides, given)
     return replace(setup, zero_points=_zero_points(setup, free_weights=given["wei"] is None))
 
 
-def _given(problem: ConvProblem, name: str, tag: str, strides: tuple[int, ...] = ()) -> Layout | None:
+def given_layout(problem: ConvProblem, name: str, tag: str, strides: tuple[int, ...] = ()) -> Layout | None:
     type_, dims = tensor_type(problem, name), tensor_dims(problem, name)
     if strides:
         return as_described(Layout(type_, tuple(map(Block, DIMS, dims, strides)), ndims=len(dims)))
@@ -147,7 +147,7 @@ def _spread_channels_last(conv: Conv, given: GivenLayouts) -> GivenLayouts:
     if is_channels_last("dst") or (is_channels_last("src") and (conv.is_dw or not conv.is_small_ic)):
         return {
             **given,
-            **{name: given[name] or _given(conv.original, name, "axb") for name in ("src", "dst")},
+            **{name: given[name] or given_layout(conv.original, name, "axb") for name in ("src", "dst")},
         }
     return given
 

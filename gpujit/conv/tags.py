@@ -54,14 +54,14 @@ def choose_tags(conv: Conv, gpu: Gpu, fma: Fma, vec_size: int, given: GivenLayou
     weights = _weights_tags(conv, gpu, fma, vec_size, _plain_tag(conv, "wei", given["wei"]), channels_last)
     tags = {name: Tags(compute[name], user[name]) for name in compute} | {"wei": weights}
     for name, layout in given.items():
-        if layout and _has_gaps(layout):
+        if layout and has_gaps(layout):
             if name == "wei" and conv.original.has_groups and not conv.is_dw:
                 raise Declined("grouped weights cannot have gaps between their elements")
             tags[name] = Tags(AS_GIVEN, AS_GIVEN)
     return tags
 
 
-def _has_gaps(layout: Layout) -> bool:
+def has_gaps(layout: Layout) -> bool:
     return max([1, *[size * stride for _, size, stride in layout.blocks if size > 1]]) != layout.elems()
 
 
@@ -82,7 +82,7 @@ def _matches(conv: Conv, name: str, given: Layout | None, tag: str) -> bool:
 
 def _plain_tag(conv: Conv, name: str, given: Layout | None) -> str | None:
     """Which plain tag, if any, the user gave. For weights it is spelled without the groups."""
-    if given and _has_gaps(given):
+    if given and has_gaps(given):
         return AS_GIVEN
     spellings = {"axb": "axb", "abx": "abx"}
     if name == "wei":

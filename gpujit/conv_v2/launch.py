@@ -1,124 +1,78 @@
-"""What a v2 kernel is given for one problem: its shape as scalars, its grid, and the layouts of its tensors."""
+"""What a v2 kernel is given for one problem: its grid, its shape, and the layouts of its tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from math import prod
-from typing import Final
 
 from gpujit.arith import div_up
-from gpujit.conv.problem import tensor_dims, tensor_type, unswapped_operands
+from gpujit.conv.problem import tensor_type
+from gpujit.conv_v2.descriptor import Descriptor
+from gpujit.conv_v2.dims import TENSORS
+from gpujit.conv_v2.problem import Problem, is_ordered_as, kernel_layout
+from gpujit.conv_v2.stream_k import stream_k_arguments
 from gpujit.hw import Gpu
-from gpujit.ir.layout import DIMS, Layout
-from gpujit.ir.types import Type
 from gpujit.kernel import Argument, Launch, Triple
-from gpujit.problem import Axis, BinaryPostOp, ConvProblem
+from gpujit.passes.fixup_idiv import magic_name, magic_value
+from gpujit.problem import BinaryPostOp
 from gpujit.tensor.operands import masked_sizes
-from gpujit.tensor.reshape import rename_dims
-from gpujit.tensor.tags import matches_tag, tag_layout
-
-# By the name of the output: the dimensions along each axis, fastest first.
-GROUP_GRIDS: Final = {
-    "dst": (("oc",), ("g", "ow", "oh", "od"), ("mb",)),
-    "src": (("ic",), ("g", "iw", "ih", "id"), ("mb",)),
-    "wei": (("oc",), ("ic", "kw", "kh", "kd"), ("g",)),
-}
-THREAD_GRIDS: Final = {
-    "dst": (("oc",), ("mb", "ow"), ("ic",)),
-    "src": (("ic",), ("mb", "iw"), ("oc",)),
-    "wei": (("oc",), ("ic",), ("kh",)),
-}
+from gpujit.tensor.tags import tag_layout, user_layout
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchFacts:
-    """The part of a kernel descriptor that the host needs."""
-
-    simd: int
-    regs: int
-    iteration_tile: Mapping[str, int]
-    group_tile: Mapping[str, int]
-    loop_dims: Sequence[str]
-    stream_k: bool
-    tags: Mapping[str, tuple[str, Type]]  # of src, wei and dst. That of wei always counts a group dimension
-    bias_type: Type | None = None
+def tile_counts(desc: Descriptor, shape: Mapping[str, int]) -> dict[str, int]:
+    """How many group tiles cover each dimension."""
+    return {dim: div_up(shape[dim], size) for dim, size in desc.group_tile.items()}
 
 
-def normalized_shape(problem: ConvProblem) -> dict[str, int]:
-    """Channels count within a group, absent axes move out to d and h, and a dense 1x1 problem is flat."""
-    axes = [axis for axis in problem.axes if axis != Axis()]
-    if all(axis.kernel == axis.stride == 1 and axis.input == axis.output for axis in axes):
-        size = prod(axis.input for axis in axes)
-        axes = [Axis(size, size)]
-    g = problem.groups
-    shape = {"mb": problem.mb, "g": g, "ic": problem.ic // g, "oc": problem.oc // g}
-    for x, axis in zip("dhw", [*[Axis()] * (3 - len(axes)), *axes], strict=True):
-        sizes = (axis.input, axis.output, axis.kernel, axis.stride, axis.padding, axis.dilation)
-        shape |= {letter + x: size for letter, size in zip("iokspd", sizes, strict=True)}
-    return shape
-
-
-def make_launch(problem: ConvProblem, gpu: Gpu, facts: LaunchFacts, groups: Triple | None = None) -> Launch:
-    """`groups` is for a kernel whose grid is known already; Stream-K divides its work over any grid."""
-    shape, output = normalized_shape(problem), unswapped_operands(problem)[2]
-    tiles = {
-        dim: div_up(size, facts.iteration_tile.get(dim, 1) * facts.group_tile.get(dim, 1))
-        for dim, size in shape.items()
-    }
-    grid = _grid(GROUP_GRIDS[output], tiles)
-    threads = _grid(THREAD_GRIDS[output], facts.group_tile)
-    scalars = shape | {f"{dim}_grid_size": tiles[dim] for dims in GROUP_GRIDS[output] for dim in dims}
-    if facts.stream_k:
-        iterations = prod(tiles[dim] for dim in facts.loop_dims)
-        if groups is None:
-            inputs = sum(
-                _layout(problem, name, facts).size_bytes() for name in unswapped_operands(problem)[:2]
-            )
-            batches = min(iterations, div_up(2 * inputs, gpu.l3_bytes))
-            wave = gpu.groups_per_wave(facts.regs, prod(threads))
-            groups = min(div_up(prod(grid) * (iterations // batches), 2), wave), batches, 1
-        across, batches, _ = groups
-        scalars["sk_k_batches"] = batches
-        main = iterations // batches
-        for part, per_tile in (("main", main), ("tail", iterations - main * (batches - 1))):
-            scalars[f"sk_iters_per_tile_{part}"] = per_tile
-            scalars[f"sk_total_iters_{part}"] = prod(grid) * per_tile
-            scalars[f"sk_iters_per_tg_{part}"] = div_up(prod(grid) * per_tile, across)
-    return Launch(gpu, facts.simd, facts.regs, groups or grid, threads, scalars=scalars)
-
-
-def _grid(axes: Sequence[Sequence[str]], sizes: Mapping[str, int]) -> Triple:
-    x, y, z = (prod(sizes.get(dim, 1) for dim in dims) for dims in axes)
-    return x, y, z
-
-
-def make_arguments(problem: ConvProblem, facts: LaunchFacts) -> dict[str, Argument]:
-    output = unswapped_operands(problem)[2]
-    arguments = {}
-    for name, tag in (("src", problem.src_tag), ("wei", problem.wei_tag), ("dst", problem.dst_tag)):
-        layout, type_, sizes = (
-            _layout(problem, name, facts),
-            tensor_type(problem, name),
-            tensor_dims(problem, name),
+def make_launch(desc: Descriptor, problem: Problem, gpu: Gpu, groups: Triple | None = None) -> Launch:
+    """`groups` is for a Stream-K kernel whose grid is known already: it divides its work over any."""
+    counts = tile_counts(desc, problem.shape)
+    x, y, z = (prod(counts[dim] for dim in dims) for dims in desc.group_grid)
+    grid_sizes = {f"{dim}_grid_size": counts[dim] for dims in desc.group_grid for dim in dims}
+    scalars = {**problem.shape, **grid_sizes}
+    divisors = {magic_name(name): scalars[name] for name in ("sw", *grid_sizes)}
+    if desc.stream_k:
+        iterations = prod(counts[dim] for dim in desc.loops)
+        y = (
+            groups[1]
+            if groups
+            else min(iterations, div_up(2 * _input_bytes(desc, problem.shape), gpu.l3_bytes))
         )
-        user = layout.retype(type_) if tag == "any" else tag_layout(type_, sizes, tag)
-        reordered = layout.type is not type_ or not (tag == "any" or matches_tag(layout, tag, sizes))
-        arguments[name] = Argument(layout, user if reordered else None, facts.stream_k and name == output)
-    if facts.bias_type:
-        zeroed = facts.stream_k and output == "wei"
-        arguments["bias"] = Argument(tag_layout(facts.bias_type, [problem.oc], "a"), zeroed=zeroed)
-    for index, op in enumerate(problem.attrs.post_ops):
+        wave = groups[0] if groups else gpu.groups_per_wave(desc.regs, prod(desc.threads))
+        x, shares = stream_k_arguments(x, iterations, y, wave)
+        scalars |= shares
+        divisors |= {magic_name(name): value for name, value in shares.items() if "_per_" in name}
+        divisors |= {magic_name(dim, desc.group_tile[dim]): counts[dim] for dim in desc.loops}
+    scalars |= {name: magic_value(divisor) for name, divisor in divisors.items()}
+    return Launch(gpu, desc.simd, desc.regs, groups or (x, y, z), desc.threads, scalars=scalars)
+
+
+def _input_bytes(desc: Descriptor, shape: Mapping[str, int]) -> int:
+    """Of A and B. As in oneDNN, activations count only the channels of one group."""
+    total = 0
+    for name in (desc.prop.a, desc.prop.b):
+        tag = desc.tags[name]
+        blocks, elems = tag.blocks(name), 1
+        for dim in {dim for dim, _ in blocks}:
+            block = prod(size for found, size in blocks if found == dim and size)
+            elems *= div_up(shape[dim], block) * block
+        total += elems * tag.type.size
+    return total
+
+
+def make_arguments(desc: Descriptor, problem: Problem) -> dict[str, Argument]:
+    original, arguments = problem.original, {}
+    for name in TENSORS:
+        layout = kernel_layout(original, name, desc.tags[name])
+        user = problem.given[name] or layout.retype(tensor_type(original, name))
+        zeroed = desc.stream_k and name == desc.prop.c
+        is_usable = user.type is layout.type and is_ordered_as(user, layout)
+        arguments[name] = Argument(user, None, zeroed) if is_usable else Argument(layout, user, zeroed)
+    if desc.bias and original.bia_type:
+        layout, user = (tag_layout(type_, [original.oc], "a") for type_ in (desc.bias, original.bia_type))
+        arguments["bias"] = Argument(layout, None if user == layout else user, desc.stream_k)
+    for index, op in enumerate(original.attrs.post_ops):
         if isinstance(op, BinaryPostOp):
-            sizes = tuple(masked_sizes(problem.dst_shape, op.mask))
-            arguments[f"binary_{index}"] = Argument(tag_layout(op.type, sizes, "axb"))
+            sizes = masked_sizes(original.dst_shape, op.mask)
+            arguments[f"binary_{index}"] = Argument(user_layout(op.type, sizes, "axb"))
     return arguments
-
-
-def _layout(problem: ConvProblem, name: str, facts: LaunchFacts) -> Layout:
-    (tag, type_), sizes = facts.tags[name], tensor_dims(problem, name)
-    if name != "wei" or problem.has_groups:
-        return tag_layout(type_, sizes, tag)
-    return rename_dims(
-        tag_layout(type_, (1, *sizes), tag), dict(zip(DIMS[1:], DIMS, strict=False)), len(sizes)
-    )

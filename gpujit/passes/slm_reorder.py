@@ -10,7 +10,7 @@ from math import prod
 from typing import Final
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Var, broadcast, vector
+from gpujit.ir.expr import ZERO, Expr, Var, broadcast, vector
 from gpujit.ir.funcs import Reorder, Send, SendOp
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Call, Let, Stmt, seq
@@ -26,10 +26,18 @@ _STORE: Final = Send(SendOp.STORE, DWORD.x(_DWORDS), _SLOTS, slm=True, lsc=True)
 _LOAD: Final = Send(SendOp.LOAD, HWORD.x(_STORE.access_size // HWORD.size), slm=True, lsc=True)
 
 
-def inject_slm_reorder(root: Stmt, context: Context, options: ConvOptions) -> Stmt:
+def inject_slm_reorder(
+    root: Stmt, context: Context, options: ConvOptions, folds_lone_threads: bool = False
+) -> Stmt:
+    """With `folds_lone_threads`, the index along an axis of one thread is written as 0."""
     slm = slm_alloc(root)
     size = slm.size
-    thread_index = cache(lambda axis: _thread_index(root, axis, context))
+
+    @cache
+    def thread_index(axis: int) -> Expr:
+        return (
+            ZERO if folds_lone_threads and options.threads[axis] == 1 else _thread_index(root, axis, context)
+        )
 
     def through_slm(call: Stmt) -> Stmt:
         nonlocal size

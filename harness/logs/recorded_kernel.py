@@ -11,7 +11,9 @@ from gpujit.conv.arguments import zero_point_table
 from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.problem import tensor_dims
 from gpujit.conv.setup import make_setup
-from gpujit.conv_v2.launch import LaunchFacts, make_arguments, make_launch
+from gpujit.conv_v2.descriptor import parse_descriptor
+from gpujit.conv_v2.launch import make_arguments, make_launch
+from gpujit.conv_v2.problem import read_problem
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.layout import DIMS, Block, Layout
@@ -32,11 +34,11 @@ def kernel_from_log(log: KernelLog, problem: Problem) -> Kernel:
 
     Raises `ParseError` for garbled IR, and `Unimplemented` naming any fact that the log lacks.
     """
+    if isinstance(problem, ConvProblem) and "Propagation" in log.config:
+        return Kernel(*_v2_host_side(log, problem), (), parse_stmt(log.body), log.cfg, log.config, log.plan)
     kernel = Kernel(_launch(log, problem), {}, (), parse_stmt(log.body), log.cfg, log.config, log.plan)
     if isinstance(problem, PoolProblem):
         return replace(kernel, arguments=_pool_arguments(log, problem))
-    if "Propagation" in log.config:
-        return replace(kernel, arguments=make_arguments(problem, _v2_facts(log)))
     return replace(kernel, arguments=_conv_arguments(log, problem), zero_point_table=_table(log, problem))
 
 
@@ -74,8 +76,6 @@ def _launched_groups(log: KernelLog) -> Triple | None:
 
 
 def _launch(log: KernelLog, problem: Problem) -> Launch:
-    if isinstance(problem, ConvProblem) and "Propagation" in log.config:
-        return make_launch(problem, GPUS[log.gpu], _v2_facts(log), _launched_groups(log))
     simd, regs = (int(_field(log.config, "Exec config", rf"{key}: (\d+)")) for key in ("SIMD", "regs"))
     groups = _launched_groups(log) or _triple(log, "Kernel grid")
     launch = Launch(GPUS[log.gpu], simd, regs, groups, _triple(log, "Thread group"))
@@ -93,20 +93,10 @@ def _launch(log: KernelLog, problem: Problem) -> Launch:
     return replace(launch, walk_order=order, grid_sizes=sizes)
 
 
-def _v2_facts(log: KernelLog) -> LaunchFacts:
-    config = log.config
-    tags = {name: _field(config, f"{title} tag", r"(\w+:\w+)").split(":") for name, title in _TITLES.items()}
-    bias = re.search(r"\((\w+)\)", config.get("Bias", ""))
-    return LaunchFacts(
-        int(_field(config, "SIMD", r"(\d+)")),
-        int(_field(config, "Registers", r"(\d+)")),
-        dict(_sizes(_field(config, "Iteration tile"))),
-        dict(_sizes(_field(config, "Thread group tile"))),
-        _field(config, "Loop desc").split(","),
-        config.get("Use Stream-K") == "Yes",
-        {name: (tag, parse_type(type_)) for name, (tag, type_) in tags.items()},
-        parse_type(bias[1]) if bias else None,
-    )
+def _v2_host_side(log: KernelLog, problem: ConvProblem) -> tuple[Launch, dict[str, Argument]]:
+    gpu, desc = GPUS[log.gpu], parse_descriptor(_field(log.config, "Command", "(.+)"))
+    seen = read_problem(problem, gpu)
+    return make_launch(desc, seen, gpu, _launched_groups(log)), make_arguments(desc, seen)
 
 
 def _layouts(config: Mapping[str, str], name: str, strided: Layout | None = None) -> list[Layout]:

@@ -75,7 +75,7 @@ def hint_2d(gpu: Gpu, view: View, op: SendOp, dpas: DpasOperand | None = None) -
     if row.dim == rows.dim or row.stride != 1 or rows.stride is UNKNOWN:
         return None
     if dpas is None or op is not SendOp.LOAD:
-        return _fit_block(op, view.type, row.size, rows.size) if row.size < 128 else None
+        return fit_block(op, view.type, row.size, rows.size) if row.size < 128 else None
 
     k_is_inner = row.dim in dpas.k_dims
     k_block, other_block = 32 // view.type.size, dpas.simd if dpas.is_src1 else None
@@ -86,14 +86,14 @@ def hint_2d(gpu: Gpu, view: View, op: SendOp, dpas: DpasOperand | None = None) -
     needs_transpose = dpas.is_src1 == k_is_inner
     transpose = needs_transpose and view.type.size == 4
     vnni = not transpose and (needs_transpose or dpas.is_src1)
-    hint = _fit_block(op, view.type, row.size, rows.size, vnni, transpose, width, height)
+    hint = fit_block(op, view.type, row.size, rows.size, vnni, transpose, width, height)
     is_half_wide = view.type.size == 2 and row.size == rows.stride == 16 and rows.size in (8, 16, 32)
     if hint and vnni and is_half_wide and has_fixed_strides(view):
         return replace(hint, vnni_permute_factor=2)
     return hint
 
 
-def _fit_block(
+def fit_block(
     op: SendOp,
     type_: Type,
     row_size: int,
