@@ -58,6 +58,8 @@ def broken_rules(setup: Setup, tiling: Tiling, regs: int) -> Iterator[str]:
             yield f"one thread group must sum all {size} of {dim}, but covers {tiling.group_block(dim)}"
         if not reduces and tiling.loop[dim] > 1:
             yield f"only a dimension that is summed over can have a loop, and {dim} is not"
+        if tiling.iter[dim] > 1 and (dim[-1] in "dh" or (dim == "kw" and conv.is_bwd_d)):
+            yield f"a register tile cannot span {dim}"
         for name, blocks in inner_blocks(setup, dim):
             if not nests((tiling.iter[dim], tiling.tg[dim]), blocks):
                 yield f"the tiles of {dim} straddle the blocks of {name}, {setup.tensor(name).compute}"

@@ -55,6 +55,7 @@ def test_few_registers_are_tried_first_if_the_waves_stay_full():
         (SMALL, "l=ic4kh3kw3 T=oc8ow8 i=ic16oc16ow8", "64 threads are more than the 32"),
         (SMALL, "l=ic2kh3kw3 T=x i=ic16oc16ow8", "all 64 of ic, but covers 32"),
         (SMALL, "l=ic4kh3kw3oh2 T=x i=ic16oc16ow8", "oh is not"),
+        (SMALL, "l=ic4kw3 T=x i=ic16kh3oc16ow8", "cannot span kh"),
         (SMALL, "l=ic4kh3kw3 T=x i=ic16oc24ow8", "straddle"),
         ("--dir=BWD_D mb16ic16ih8oc16kh3sh2", "l=kh3kw3 T=x i=ic16iw4oc16", "skip the same kw"),
         ("--dir=BWD_W --attr-deterministic=true mb2ic16iw8oc16kw1", "l=x T=x i=ic16oc16ow8", "all 2 of mb"),
