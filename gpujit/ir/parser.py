@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Final
 
+from gpujit.errors import Unimplemented
 from gpujit.ir.expr import (
     FALSE,
     TRUE,
@@ -79,7 +80,11 @@ def parse_stmt(text: str, free: dict[str, Var] | None = None, rename: Callable[[
 
     A let or alloc with no `@{n=}` reaches to the end of the block that it is in. `rename` names each
     variable that the kernel defines for itself, in order of definition.
+
+    Raises `Unimplemented` where the text marks a fact as `@{unknown=WHAT}`.
     """
+    if unknown := "@{unknown=" in text and re.search(r"@\{unknown=([^}\n]*)", text):
+        raise Unimplemented(f"the log omits {unknown[1][:200]}")
     parser = _StmtParser({} if free is None else free, rename)
     number, line = 0, ""
     try:

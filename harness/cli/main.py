@@ -19,6 +19,7 @@ _COMMANDS: Final = {
     "ir": "ir",
     "report": "report",
     "generate": "generate",
+    "record": "record",
 }
 
 

@@ -8,11 +8,14 @@ from typing import Any
 
 import click
 
+from gpujit.hw import GPUS
+from gpujit.stages import find_stage
 from harness.cli import options
 from harness.cli.session import SweepOptions, list_problems, sweep
 from harness.corpus import read_entries
-from harness.logs.catalog import find_logs
-from harness.sweep.cases import Mode, log_cases, plan_run
+from harness.logs.catalog import LogRef, find_logs
+from harness.logs.kernel_log import FIRST_PASSES
+from harness.sweep.cases import DEFAULT_GPU, Mode, cases_against, log_cases, plan_run
 from harness.sweep.check import Settings
 
 
@@ -67,12 +70,43 @@ def run(
 
 @click.command()
 @click.option("--per-pass", is_flag=True, help="Feed each of our passes oneDNN's own input.")
+@click.option(
+    "--against",
+    multiple=True,
+    type=options.ANY_PATH,
+    metavar="OLD_LOGS",
+    help="Compare with the logs of another oneDNN build, not with our kernels.",
+)
 @options.sweep
 @options.logs
-def diff(per_pass: bool, paths: Sequence[Path], **rest: Any) -> None:
-    """Rebuild each kernel in the logs and compare the IR."""
-    cases = log_cases(Mode.PER_PASS if per_pass else Mode.DIFF, find_logs(paths))
+def diff(per_pass: bool, against: Sequence[Path], paths: Sequence[Path], **rest: Any) -> None:
+    """Rebuild each kernel in the logs and compare the IR.
+
+    `-` is standard input, and FILE#N is the Nth kernel of a file.
+    """
+    if per_pass and against:
+        raise click.UsageError("--per-pass runs our passes, so it does not go with --against")
+    logs = find_logs(paths, options.warn)
+    if against:
+        cases = cases_against(logs, find_logs(against, options.warn))
+    else:
+        cases = log_cases(Mode.PER_PASS if per_pass else Mode.DIFF, logs)
     sweep(cases, Settings(), SweepOptions(**rest))
+
+
+def _check_stage(stage: str, logs: Sequence[LogRef]) -> None:
+    """A slip in the name would otherwise skip every case. Only some kernels run some of the passes."""
+    from gpujit.passes.conv_options import ConvOptions
+    from gpujit.passes.conv_pipeline import conv_pipeline
+    from gpujit.passes.pool_pipeline import POOL_PIPELINE
+
+    steps = (*conv_pipeline(GPUS[DEFAULT_GPU], ConvOptions()), *POOL_PIPELINE)
+    if stage.isdecimal() or stage.partition("#")[0] in (*FIRST_PASSES, *(step.name for step in steps)):
+        return
+    try:
+        find_stage([logged.name for log in logs[:1] for logged in log.read_as_logged().stages], stage)
+    except LookupError as error:
+        raise click.BadParameter(str(error), param_hint="--stage") from None
 
 
 @click.command()
@@ -81,5 +115,11 @@ def diff(per_pass: bool, paths: Sequence[Path], **rest: Any) -> None:
 @options.sweep
 @options.logs
 def replay(stage: str, libdnnl: Path | None, seed: int, paths: Sequence[Path], **rest: Any) -> None:
-    """Simulate oneDNN's own kernels from the logs and compare the results."""
-    sweep(log_cases(Mode.REPLAY, find_logs(paths), stage), Settings(libdnnl, seed), SweepOptions(**rest))
+    """Simulate oneDNN's own kernels from the logs and compare the results.
+
+    `-` is standard input, and FILE#N is the Nth kernel of a file.
+    """
+    logs = list(find_logs(paths, options.warn))
+    if stage not in ("", "all"):
+        _check_stage(stage, logs)
+    sweep(log_cases(Mode.REPLAY, logs, stage), Settings(libdnnl, seed), SweepOptions(**rest))

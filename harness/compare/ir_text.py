@@ -8,8 +8,10 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Final, TypeAlias
 
+from gpujit.errors import Unimplemented
 from gpujit.ir.parser import ParseError, parse_stmt
 from gpujit.ir.printer import format_stmt
+from harness.logs.alignment import NUMBERING
 
 # (mark, oneDNN's line, our line). The mark is " " for context, "!" for a change and "@" for a gap.
 DiffRow: TypeAlias = tuple[str, str, str]
@@ -17,7 +19,6 @@ DiffRow: TypeAlias = tuple[str, str, str]
 MAX_DIFF_ROWS: Final = 60
 _MAX_ALIGNED_LINES: Final = 3_000  # alignment is quadratic
 _MAX_LINE: Final = 600
-_NUMBERING: Final = re.compile(r"(?<=[A-Za-z\d])(?:_\d+)+\b")
 _BOOKKEEPING: Final = re.compile(r"@\{(?:n|outer)=\d+\}| n=\d+|\(mem_usage: \d+\)")
 
 
@@ -26,7 +27,7 @@ def renumbered(text: str) -> str:
     seen: Counter[str] = Counter()
 
     def rename(name: str) -> str:
-        seen[stem := _NUMBERING.sub("", name)] += 1
+        seen[stem := NUMBERING.sub("", name)] += 1
         return f"{stem}_{seen[stem]}"
 
     return format_stmt(parse_stmt(text, rename=rename), annotate=True)
@@ -40,18 +41,18 @@ def same_text(ours: str, theirs: str) -> bool:
         return False
     try:
         return renumbered(ours) == renumbered(theirs)
-    except ParseError:
+    except (ParseError, Unimplemented):
         return False
 
 
 def _unnumbered(text: str) -> str:
-    return _NUMBERING.sub("", re.sub(r"@\{outer=\d+\}", "", text))
+    return NUMBERING.sub("", re.sub(r"@\{outer=\d+\}", "", text))
 
 
 def diff_rows(theirs: str, ours: str, context: int = 2) -> list[DiffRow]:
     """The changed lines side by side. One extra temporary does not make every later line differ."""
     left, right = theirs.split("\n"), ours.split("\n")
-    for blur in (lambda line: _NUMBERING.sub("", _BOOKKEEPING.sub("", line)), _unnumbered, str):
+    for blur in (lambda line: NUMBERING.sub("", _BOOKKEEPING.sub("", line)), _unnumbered, str):
         left_keys, right_keys = list(map(blur, left)), list(map(blur, right))
         if left_keys != right_keys:
             break

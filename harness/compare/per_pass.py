@@ -10,14 +10,15 @@ from typing import Final
 
 from gpujit.errors import BadConfig, PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import building
+from gpujit.ir.expr import Binary, Cast, Expr, Op, Ternary, Var, building
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.ranges import parse_constraints
 from gpujit.ir.stmt import Let, Stmt
-from gpujit.ir.traverse import bound_variable, used_variables, walk
+from gpujit.ir.traverse import bottom_up, bound_variable, rewrite_exprs, used_variables, walk
 from gpujit.passes.pipeline import Step
 from harness.compare.ir_text import DiffRow, diff_rows, same_text
+from harness.logs.alignment import match_stages
 from harness.logs.kernel_log import KernelLog
 from harness.logs.recorded_pipeline import recorded_pipeline
 
@@ -37,23 +38,25 @@ class PassResult:
 def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]:
     """Give each of our passes, or `only` those named, the input that oneDNN's had.
 
+    In a log of another release, passes that we lack are passed over.
     Raises `Unimplemented` for a log whose passes cannot be run alone.
     """
     steps, context = recorded_pipeline(log)
-    if wrong_order := _order_mismatch(steps, log):
+    if not log.is_other_release and (wrong_order := _order_mismatch(steps, log)):
         return [wrong_order]
+    partners = match_stages([stage.name for stage in log.stages], [step.name for step in steps])
     results = []
     body: Stmt | None = None  # `text` as IR, if we have it
     text = ""
-    for index, (step, stage) in enumerate(zip(steps, log.stages, strict=True)):
+    for index, (partner, stage) in enumerate(zip(partners, log.stages, strict=True)):
         expected = stage.text
-        if only and step.name not in only:
+        if partner is None or (only and stage.name not in only):
             body = body if expected == text else None
         else:
             if body is None:
-                body = parse_stmt(text) if index else _without_external_lets(parse_stmt(expected))
+                body = parse_stmt(text) if index else _first_input(stage.name, parse_stmt(expected))
             _assume_ranges(context, body, log.stages[max(index - 1, 0)].ranges)
-            result, body = _check(step, body, context, text, expected)
+            result, body = _check(steps[partner], body, context, text, expected)
             results.append(result)
         if expected != text:
             _reserve_temporaries(context, text := expected)
@@ -111,11 +114,20 @@ def _order_mismatch(steps: list[Step], log: KernelLog) -> PassResult | None:
     return None
 
 
-def _without_external_lets(first_stage: Stmt) -> Stmt:
-    """The input of the first pass is not logged, but that pass only wraps it."""
+def _first_input(name: str, first_stage: Stmt) -> Stmt:
+    """The input of the first pass is not logged, but that pass is easy to undo."""
+    if name == "fixup_idiv":
+        return rewrite_exprs(first_stage, bottom_up(_plain_division))
     while isinstance(first_stage, Let) and first_stage.value is None:
         first_stage = first_stage.body
     return first_stage
+
+
+def _plain_division(expr: Expr) -> Expr:
+    match expr:  # the builder itself writes Stream-K's divisions with their multipliers
+        case Ternary(Op.IDIV | Op.IMOD as op, a, b, Var(magic)) if not magic.startswith("sk_"):
+            return Binary(Op.DIV if op is Op.IDIV else Op.MOD, a, b.a if isinstance(b, Cast) else b)
+    return expr
 
 
 def _assume_ranges(context: Context, body: Stmt, ranges: str) -> None:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache, partial
 from typing import Final
 
+from gpujit.errors import Unimplemented
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
-from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel
 from gpujit.stages import stage_labels
 from harness.compare.ir_text import DiffRow, diff_rows, same_text
-from harness.logs.kernel_log import KernelLog
+from harness.logs.alignment import match_stages
+from harness.logs.kernel_log import KernelLog, LoggedStage
 
 # These shape the kernel without showing in its IR. The other fields only explain a difference in the IR.
-_BINDING_FIELDS: Final = (
+BINDING_FIELDS: Final = (
     "Source layout",
     "Weights layout",
     "Destination layout",
+    "Kernel grid",
+    "Thread group",
     "Kernel grid walk order",
     "Registers",
 )
@@ -41,9 +45,7 @@ class Difference:
 
 def compare_structure(kernel: Kernel, log: KernelLog) -> tuple[Structure, Difference | None]:
     """The verdict and, unless it is `identical`, the first place where the two part."""
-    outside = _launch_difference(kernel, log) or _config_difference(
-        kernel.config, log.config, _BINDING_FIELDS
-    )
+    outside = _launch_difference(kernel, log) or _config_difference(kernel.config, log.config, BINDING_FIELDS)
     index, inside = _first_ir_difference(kernel, log)
     first = inside or outside
     if first is None:
@@ -55,7 +57,11 @@ def compare_structure(kernel: Kernel, log: KernelLog) -> tuple[Structure, Differ
         return Structure.DIVERGED, first
     from harness.compare.equivalence import find_inequivalence  # NumPy is slow to import and seldom needed
 
-    if reason := find_inequivalence(parse_stmt(log.body), kernel.body, kernel.launch):
+    try:
+        reason = find_inequivalence(parse_stmt(log.body), kernel.body, kernel.launch)
+    except Unimplemented as lack:
+        reason = f"the kernels cannot be shown equivalent: {lack}"
+    if reason:
         return Structure.DIVERGED, Difference(first.where, f"{first.reason}; {reason}", first.rows)
     return Structure.EQUIVALENT, first
 
@@ -89,21 +95,47 @@ def _plan_difference(ours: str, theirs: str) -> Difference | None:
 
 
 def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Difference | None]:
-    """Stages are matched by label. With its index among the log's stages."""
-    ours = dict(zip(stage_labels(stage.name for stage in kernel.stages), kernel.stages, strict=True))
-    labels = stage_labels(stage.name for stage in log.stages)
-    matched: tuple[Stmt | None, str] = None, ""  # most passes change nothing, so print each body once
-    for index, (label, stage) in enumerate(zip(labels, log.stages, strict=True)):
-        if label not in ours:
+    printed = lru_cache(maxsize=2)(partial(format_stmt, annotate=True))  # most passes change nothing
+    names = [stage.name for stage in kernel.stages]
+    index, difference = first_stage_difference(
+        log.stages, names, lambda i: printed(kernel.stages[i].body), log.is_other_release
+    )
+    return index, difference or _text_difference("kernel", printed(kernel.body), log.body)
+
+
+def first_stage_difference(
+    stages: Sequence[LoggedStage], names: Sequence[str], text_of: Callable[[int], str], other_release: bool
+) -> tuple[int, Difference | None]:
+    """The first of `stages` that differs from its namesake, with its index.
+
+    Another release may add or rename passes. A stage with no namesake then has to equal one of those
+    around its place.
+    """
+    partners = match_stages([stage.name for stage in stages], names)
+    previous, matched = 0, ("", "")
+    for index, label in enumerate(stage_labels(stage.name for stage in stages)):
+        theirs = stages[index].text
+        if (partner := partners[index]) is not None:
+            if (pair := (text_of(partner), theirs)) != matched and (found := _text_difference(label, *pair)):
+                return index, found
+            previous, matched = partner, pair
+        elif not other_release or not names:
             return index, Difference(label, "oneDNN ran this pass and we did not")
-        if (pair := (ours[label].body, stage.text)) != matched:
-            if difference := _text_difference(label, *pair):
-                return index, difference
-            matched = pair
-    return len(labels), _text_difference("kernel", kernel.body, log.body)
+        else:
+            following = next((p for p in partners[index:] if p is not None), len(names) - 1)
+            if not any(same_text(text_of(i), theirs) for i in range(previous, following + 1)):
+                reason = f"{label}, which only one side runs, changes the IR"
+                return index, Difference(label, reason, diff_rows(theirs, text_of(previous)))
+    return len(stages), None
 
 
-def _text_difference(where: str, body: Stmt, theirs: str) -> Difference | None:
-    if same_text(ours := format_stmt(body, annotate=True), theirs):
+def unmatched_passes(left: Sequence[str], right: Sequence[str]) -> list[str]:
+    """The labels of the passes in `left` that have no namesake in `right`."""
+    pairs = zip(stage_labels(left), match_stages(left, right), strict=True)
+    return [label for label, partner in pairs if partner is None]
+
+
+def _text_difference(where: str, ours: str, theirs: str) -> Difference | None:
+    if same_text(ours, theirs):
         return None
     return Difference(where, f"the IR first differs after {where}", diff_rows(theirs, ours))

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 import corpora
 from harness.errors import InputError, Span
-from harness.logs.kernel_log import open_log
+from harness.files import open_log
 
 MAX_LINE: Final = 1 << 20
 BUNDLED: Final = Path(corpora.__file__).parent

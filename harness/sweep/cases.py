@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from hashlib import sha256
@@ -19,6 +19,7 @@ from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import GPUS
 from gpujit.problem import ConvProblem, Problem
 from harness.corpus import Entry
+from harness.corpus.verbose import kernel_identity
 from harness.errors import COMMAND_LINE, InputError, Span
 from harness.logs.catalog import LogRef, bundled_logs, find_logs
 
@@ -29,6 +30,7 @@ class Mode(StrEnum):
     RUN = "run"
     DIFF = "diff"
     PER_PASS = "diff --per-pass"
+    AGAINST = "diff --against"
     REPLAY = "replay"
 
 
@@ -42,6 +44,7 @@ class Case:
     stage: str = ""  # to replay: a stage or "all"; by default the final kernel
     index: int = 0
     id: str = ""
+    against: LogRef | None = None  # the older log of the same problem
 
     @property
     def flops(self) -> int:
@@ -72,6 +75,26 @@ def log_cases(mode: Mode, logs: Iterable[LogRef], stage: str = "") -> list[Case]
     return numbered(Case(mode, log.entry, log.gpu, log=log, stage=stage) for log in logs)
 
 
+def cases_against(new: Iterable[LogRef], old: Iterable[LogRef]) -> list[Case]:
+    """Pairs the logs of one problem and GPU in order. A log with no partner makes a case all the same."""
+    unpaired: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
+    latest = {}
+    for log in old:
+        unpaired[_pairing_key(log)].append(log)
+        latest[_pairing_key(log)] = log
+    cases = []
+    for log in new:
+        waiting = unpaired[key := _pairing_key(log)]
+        partner = waiting.pop(0) if waiting else latest.get(key)
+        cases.append(Case(Mode.AGAINST, log.entry, log.gpu, log=log, against=partner))
+    gone = (log for logs in unpaired.values() for log in logs)
+    return numbered([*cases, *(Case(Mode.AGAINST, log.entry, log.gpu, against=log) for log in gone)])
+
+
+def _pairing_key(log: LogRef) -> Hashable:
+    return (log.gpu, kernel_identity(log.entry.problem)) if log.entry else log
+
+
 def parse_gpus(text: str) -> list[str]:
     names = [name for name in text.lower().replace(" ", "").split(",") if name]
     if unknown := [name for name in names if name not in (*GPUS, "all")]:
@@ -94,16 +117,22 @@ def plan_run(
     `tilings` counts the choices of our tiler to check as well, -1 being all.
     """
     logs_of: defaultdict[Problem, list[LogRef]] = defaultdict(list)
-    for log in () if refs is None else find_logs(refs) if refs else bundled_logs():
+    for log in () if refs is None else find_logs(refs, warn) if refs else bundled_logs():
         if log.entry:
             logs_of[log.entry.problem].append(log)
         else:
             warn(f"{log}: {log.fault}")
+    # An application's log lacks the values of scales and zero points, which do not shape the kernel.
+    logs_like: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
+    for problem, logs in logs_of.items() if refs else ():
+        logs_like[kernel_identity(problem)] += logs
     if entries is None:
         entries = [logs[0].entry for logs in logs_of.values() if logs[0].entry]
     cases: list[Case] = []
     for entry in entries:
-        logs = logs_of.get(entry.problem, [])
+        logs = logs_of.get(entry.problem) or (
+            logs_like.get(kernel_identity(entry.problem), []) if refs else []
+        )
         targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
         for gpu in targets[:1] if entry.listed else targets:
             case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)

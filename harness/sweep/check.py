@@ -20,10 +20,10 @@ from gpujit.ir.verifier import verify
 from gpujit.kernel import Kernel, Stage
 from gpujit.problem import ConvProblem, Problem
 from gpujit.stages import find_stage, stage_labels
-from harness.compare.structure import Structure, compare_structure
+from harness.compare.structure import Difference, Structure, compare_structure, unmatched_passes
 from harness.corpus import format_problem
-from harness.logs.catalog import BUNDLED_REFERENCES, UNREADABLE, LogRef
-from harness.logs.kernel_log import KernelLog
+from harness.logs.catalog import BUNDLED_REFERENCES, LogRef
+from harness.logs.kernel_log import Flaw, KernelLog
 from harness.status import Status
 from harness.sweep.cases import Case, Mode
 from harness.sweep.coverage import kernel_features
@@ -76,7 +76,11 @@ def _set_cfg(result: Result, case: Case, cfg: str) -> None:
     if case.entry:
         options = ["--gpu", case.gpu, *(["--cfg", cfg] if cfg else [])]
         result.repro = shlex.join([*options, *case.entry.repro.split()])
-    if case.mode is not Mode.RUN:
+    if case.mode is Mode.AGAINST:
+        operands = [_as_operand(case.log or case.against)]
+        operands += ["--against", _as_operand(case.against)] if case.log and case.against else []
+        result.command = f"gpujit diff {shlex.join(operands)}"
+    elif case.mode is not Mode.RUN:
         stage = ["--stage", case.stage] if case.stage else []
         result.command = f"gpujit {case.mode} {shlex.join([*stage, _as_operand(case.log)])}"
     elif case.log and BUNDLED_REFERENCES not in case.log.path.parents:
@@ -91,14 +95,23 @@ def _as_operand(log: LogRef | None) -> str:
 
 def _check(case: Case, result: Result, settings: Settings, threads: int) -> None:
     if case.entry is None:
-        raise _Stop(Status.FAILED, "unreadable log", case.log.fault if case.log else "")
+        ref = case.log or case.against or LogRef(Path())
+        result.structure = result.structure and Structure.UNRECORDED
+        raise _Stop(Status.FAILED, ref.flaw or Flaw.UNREADABLE, ref.fault)
     if case.entry.listed or case.entry.status:
         status = Status.LISTED if case.entry.listed else case.entry.status
         raise _Stop(status, case.entry.reason, "" if case.entry.listed else case.entry.reason)
     problem = case.entry.problem
+    if case.mode is Mode.AGAINST:
+        _compare_builds(case, problem, result)
+        return
     log = _read(case.log, result) if case.log else None
     if log:
         _set_cfg(result, case, log.cfg)
+        if log.flaw is Flaw.LEVEL_TOO_LOW and log.tiling and case.mode is Mode.RUN:
+            result.structure, log = Structure.UNRECORDED, None  # its tiling is still worth checking
+        else:
+            _require_kernel(log, problem, result)
     if log and case.mode is Mode.REPLAY:
         _replay(problem, log, case.stage, result, settings, threads)
     elif log and case.mode is Mode.PER_PASS:
@@ -122,22 +135,33 @@ def _timed(result: Result, part: str) -> Iterator[None]:
     result.timings[part] = round(time.perf_counter() - start, 5)
 
 
-def _read(ref: LogRef, result: Result) -> KernelLog:
+def _read(ref: LogRef, result: Result, recovered: bool = True) -> KernelLog:
     with _timed(result, "reading"):
-        try:
-            log = ref.read()
-        except UNREADABLE as error:
-            raise _Stop(Status.FAILED, "unreadable log", f"cannot read the log: {error}") from None
-    result.log_version = log.version
-    if not log.body:
-        raise _Stop(Status.FAILED, "no kernel in log", "the log holds no finished kernel")
+        log = ref.read() if recovered else ref.read_as_logged()
+    result.log_version, result.notes = log.version, list(log.notes)
     return log
+
+
+def _require_kernel(log: KernelLog, problem: Problem, result: Result) -> None:
+    if log.flaw is None:
+        return
+    result.structure = result.structure and Structure.UNRECORDED
+    reason = log.flaw_reason
+    if log.flaw is Flaw.CREATION_FAILED and log.tiling:
+        try:
+            build_kernel(problem, log.device, log.cfg)
+        except (BadConfig, Declined, Unimplemented) as error:
+            reason += f"; our build of its last tiling fails too: {error}"
+    raise _Stop(Status.SKIPPED if log.flaw is Flaw.LEVEL_TOO_LOW else Status.FAILED, log.flaw, reason)
 
 
 def _build(problem: Problem, case: Case, result: Result, log: KernelLog | None) -> Kernel:
     result.first_divergence = "build" if log else None  # stands if the builder gives up
     with _timed(result, "building"):
-        kernel = build_kernel(problem, GPUS[case.gpu], result.cfg)
+        is_built = log and case.log and case.log.entry and case.log.entry.problem == problem
+        kernel = (log.rebuilt if log and is_built else None) or build_kernel(
+            problem, log.device if log else GPUS[case.gpu], result.cfg
+        )
         verify(kernel.body)
     _set_cfg(result, case, result.cfg if log else kernel.cfg or result.cfg)
     result.features = kernel_features(kernel)
@@ -152,18 +176,53 @@ def _digest(text: str) -> str:
 def _compare(kernel: Kernel, log: KernelLog, result: Result) -> None:
     with _timed(result, "structure"):
         result.structure, difference = compare_structure(kernel, log)
+    _report(difference, log, [stage.name for stage in kernel.stages], "gpujit", result)
+
+
+def _report(
+    difference: Difference | None, log: KernelLog, other_passes: list[str], other: str, result: Result
+) -> None:
+    passes = [stage.name for stage in log.stages]
     result.first_divergence = difference.where if difference else None
     if difference:
-        result.reason, result.diff = difference.reason, difference.rows
-        result.stages = stage_labels(stage.name for stage in log.stages)
+        result.reason, result.diff, result.stages = difference.reason, difference.rows, stage_labels(passes)
+    if passes and other_passes and passes != other_passes:
+        for owner, sides in (("this log", (passes, other_passes)), (other, (other_passes, passes))):
+            if labels := unmatched_passes(*sides):
+                result.notes.append(f"only {owner} has {', '.join(labels)}")
+
+
+def _compare_builds(case: Case, problem: Problem, result: Result) -> None:
+    from harness.compare.releases import compare_logs, is_unchanged
+
+    if case.log:
+        new = _read(case.log, result, recovered=False)
+        _set_cfg(result, case, new.cfg)
+        _require_kernel(new, problem, result)
+    result.structure = Structure.UNRECORDED
+    if not (case.log and case.against):
+        raise _Stop(Status.SKIPPED, "", f"only the {'new' if case.log else 'old'} logs have this problem")
+    if (old := case.against.read_as_logged()).flaw:
+        raise _Stop(Status.SKIPPED, "", f"the old log has no kernel: {old.flaw_reason}")
+    if is_unchanged(new, old):
+        result.status, result.structure = Status.PASSED, Structure.IDENTICAL
+        return
+    new, old = case.log.read(), case.against.read()
+    with _timed(result, "structure"):
+        result.structure, difference = compare_logs(new, old, problem)
+    _report(difference, new, [stage.name for stage in old.stages], "the old log", result)
+    result.status = Status.FAILED if result.structure is Structure.DIVERGED else Status.PASSED
 
 
 def _compare_passes(log: KernelLog, result: Result) -> None:
     from harness.compare.per_pass import check_passes
 
-    checks = check_passes(log)
-    if not checks:
-        raise _Stop(Status.SKIPPED, "", "the log holds no stages")
+    if not (checks := check_passes(log) if log.stages else []):
+        result.structure = Structure.UNRECORDED
+        raise _Stop(Status.SKIPPED, "", "the log holds no stages, which take level 200")
+    if log.is_other_release:
+        lacking = unmatched_passes([stage.name for stage in log.stages], [check.name for check in checks])
+        result.notes += [f"only this log has {', '.join(lacking)}"] * bool(lacking)
     result.passes = [(check.name, check.matched) for check in checks]
     result.changed_by_onednn = [check.changed for check in checks]
     result.status, result.structure = Status.PASSED, Structure.IDENTICAL
@@ -209,7 +268,8 @@ def _simulate(
     verdict = check_results(
         problem, kernel, stages=stages, threads=threads, seed=settings.seed, libdnnl=settings.libdnnl
     )
-    result.status, result.kind, result.notes = verdict.status, verdict.kind, list(verdict.notes)
+    result.status, result.kind = verdict.status, verdict.kind
+    result.notes += verdict.notes
     result.reason = "; ".join(filter(None, (verdict.reason, result.reason)))
     result.mismatch, result.reference = verdict.mismatch, verdict.reference
     result.timings |= {part: round(seconds, 5) for part, seconds in verdict.seconds.items()}

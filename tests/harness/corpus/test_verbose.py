@@ -8,7 +8,7 @@ from harness.corpus import parse_problem, read_entries
 from harness.corpus.batch import MAX_LINE
 from harness.corpus.verbose import kernel_identity, parse_verbose_line
 from harness.errors import InputError
-from harness.logs.kernel_log import open_log
+from harness.files import open_log
 from harness.status import Status
 from tests.support.shared import sample_logs
 
