@@ -8,6 +8,8 @@ from typing import Final
 
 from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.problem import tensor_type, unswapped_operands
+from gpujit.conv_v2.descriptor import parse_descriptor
+from gpujit.conv_v2.pipeline import v2_pipeline
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS, Gpu
 from gpujit.ir.context import Context
@@ -28,8 +30,11 @@ def recorded_pipeline(log: KernelLog) -> tuple[list[Step], Context]:
     """The steps that run for this kernel, and a fresh context with no constraints."""
     if not log.stages or "@{" not in log.stages[0].text:
         raise Unimplemented("running single passes on a log that has no annotated stages")
+    if "Command" in log.config:
+        desc = parse_descriptor(log.config["Command"])
+        return [step for step in v2_pipeline(desc) if step.when], Context(GPUS[log.gpu], desc.simd, desc.regs)
     if (exec_config := _EXEC_CONFIG.match(log.config.get("Exec config", ""))) is None:
-        raise Unimplemented("running single passes of the v2 generator")
+        raise Unimplemented("running single passes on a log that has no configuration")
     context = Context(GPUS[exec_config[1].lower()], int(exec_config[2]), int(exec_config[3]))
     return [step for step in _steps(log, context.gpu) if step.when], context
 
