@@ -14,7 +14,7 @@ from gpujit.sim.bytecode import OPCODES
 from gpujit.sim.faults import Fault, Kind, Site
 from gpujit.sim.patterns import Pattern
 
-MAX_FRAME_BYTES: Final = 16 << 20
+MAX_FRAME_BYTES: Final = 4 << 20
 _STORED_AS: Final = {"tf32": "f32", "u64": "s64", "byte.ptr": "s64"}
 _COPY: Final = {size: OPCODES["copy", size] for size in (0, 4, 8)}
 _UNUSED: Final = bc.ZERO_SLOT

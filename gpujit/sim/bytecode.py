@@ -47,6 +47,7 @@ CONVERSIONS: Final = (
     *[(kind, "s16") for kind in ("s8", "u8")],
 )
 MOVE_SIZES: Final = (64, 32, 16, 8, 4, 2, 1)
+MAD_WAYS: Final = 4
 MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
 
 # Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
@@ -63,7 +64,7 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("move", size) for size in MOVE_SIZES],
     ("fill",),
     *[("interleave", size) for size in (1, 2)],
-    *[("mad", *shape, stride) for shape in MAD_SHAPES for stride in (0, 1)],
+    *[("mad", *shape, stride, ways) for shape in MAD_SHAPES for stride in (0, 1) for ways in (1, MAD_WAYS)],
     *[
         ("dpas", *shape)
         for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
@@ -75,7 +76,7 @@ OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, E
 LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32 = range(6)
 
 # A message's entry in the tables. One with a single slot has SLOT_STRIDE bytes under each mask bit.
-BUFFER, ACTION, SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, MASK_LANES = range(6)
+BUFFER, ACTION, SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, LEAST_ALIGNMENT, MASK_LANES = range(7)
 ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE, PITCH_ALIGNMENT = range(2, 9)
 
 ELTWISE_ALGORITHMS: Final = (
@@ -87,7 +88,7 @@ ELTWISE_ALGORITHMS: Final = (
 ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
 STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_IS_LOAD = range(7, 11)  # the first read of undefined memory
 BUFFER_WORDS: Final = 11
-INPUT, OUTPUT, SHARED_LOCAL = range(3)  # KIND
+INPUT, OUTPUT, SHARED_LOCAL, HOLLOW = range(4)  # KIND; a hollow buffer has bounds but no memory
 
 # An output's shadow has a uint16 for each granule: 0, its writer's tag, or this.
 ATOMIC_TAG: Final = 0xFFFF
@@ -103,8 +104,8 @@ CODE, TABLES, BUFFERS, BUFFER_COUNT, THREADS, GROUP_SIZE, FRAMES, FRAME_STRIDE =
 FIRST_GROUP, END_GROUP, PROGRAM_STEPS, THREAD_STEP_LIMIT, STEPS_LEFT, POISON, IS_CONCURRENT = range(8, 15)
 THREAD, CURRENT_LINE, STAMP, ORDERED_BELOW, PHASE, ARRIVED, BARRIER_LINE = range(15, 22)
 FAULT_BUFFER, FAULT_OFFSET, FAULT_DETAIL, OVERFLOW_LINE, OVERFLOW_THREAD = range(22, 27)
-WATCHED_ADDRESS, WATCHED_THREAD, WATCHED_LINE, FRAME = range(27, 31)
-MACHINE_WORDS: Final = 32
+WATCHED_ADDRESS, WATCHED_THREAD, WATCHED_LINE, FRAME, UNALIGNED_LINE, TAG = range(27, 33)
+MACHINE_WORDS: Final = 40
 
 
 class Stop(IntEnum):

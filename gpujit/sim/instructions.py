@@ -193,30 +193,34 @@ class _Instruction:
 
         e.loop(self.n, 1, group, I64(0))
 
-    def emit_mad(self, kind: str, lanes: int, a_stride: int) -> None:
-        """N chains of mads, each with its sum kept in a CPU register.
+    def emit_mad(self, kind: str, lanes: int, a_stride: int, ways: int) -> None:
+        """N chains of mads, `ways` at a time, each with its sum kept in a CPU register.
 
         An entry is dst, acc, the number of links, the first a and b, and the step of each.
         """
         e, element = self.e, STORAGE[kind]
 
-        def chain(index: Value) -> None:
-            entry = e.at(self.table, index, 28)
-            a_step, b_step = e.field(entry, 5), e.field(entry, 6)
+        def abreast(index: Value) -> None:
+            entries = [e.at(self.table, e.add(index, way), 28) for way in range(ways)]
+            links, a_step, b_step = (e.field(entries[0], field) for field in (2, 5, 6))
+            firsts = [(self.operand(entry, 3), self.operand(entry, 4)) for entry in entries]
 
-            def link(_: Value, total: Value, a: Value, b: Value) -> list[Value]:
-                x = e.load(a, element, lanes) if a_stride else e.splat(e.load(a, element), lanes)
-                y = e.load(b, element, lanes)
-                total = e.add(total, e.mul(x, y)) if kind == "s32" else e.call("fmuladd", x, y, total)
-                return [total, e.add(a, a_step), e.add(b, b_step)]
+            def link(_: Value, a_moved: Value, b_moved: Value, *totals: Value) -> list[Value]:
+                following = [e.add(a_moved, a_step), e.add(b_moved, b_step)]
+                for (a, b), total in zip(firsts, totals, strict=True):
+                    x = e.load(e.add(a, a_moved), element, lanes if a_stride else 1)
+                    x, y = x if a_stride else e.splat(x, lanes), e.load(e.add(b, b_moved), element, lanes)
+                    following.append(
+                        e.add(total, e.mul(x, y)) if kind == "s32" else e.call("fmuladd", x, y, total)
+                    )
+                return following
 
-            acc = e.load(self.operand(entry, 1), element, lanes)
-            total, _, _ = e.loop(
-                e.field(entry, 2), 1, link, acc, self.operand(entry, 3), self.operand(entry, 4)
-            )
-            e.store(self.operand(entry, 0), total)
+            accumulators = [e.load(self.operand(entry, 1), element, lanes) for entry in entries]
+            totals = e.loop(links, 1, link, I64(0), I64(0), *accumulators)[2:]
+            for entry, total in zip(entries, totals, strict=True):
+                e.store(self.operand(entry, 0), total)
 
-        e.loop(self.n, 1, chain)
+        e.loop(self.n, ways, abreast)
 
     def emit_dpas(self, kind: str, packed: int, depth: int) -> None:
         """N dpas on operands already widened to `kind`, eight of their B lanes at a time.

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic, register_jitable
 
 from gpujit.sim.instructions import define_straight_run
-from gpujit.sim.vectors import DOUBLE, FLOAT, I32, Emitter, Value, constant
+from gpujit.sim.vectors import DOUBLE, FLOAT, I16, I32, Emitter, Value, constant
 
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
@@ -19,6 +19,7 @@ jitted: Final = register_jitable(**JIT_OPTIONS)
 
 STAMP_SHIFT: Final = 8
 UNWRITTEN: Final = 1
+CLAIM_WIDTH: Final = 8
 
 
 def _pointer_to(element: Any) -> Any:
@@ -74,6 +75,19 @@ def add_atomically(_: Any, address: Any, value: Any) -> Any:
         return builder.atomic_rmw(operation, pointer, args[1], "monotonic")
 
     return value(types.int64, value), emit
+
+
+@intrinsic
+def claim_if_free(_: Any, owners: Any, tag: Any) -> Any:
+    """Tags CLAIM_WIDTH granules of an output and returns 1, if none has a tag yet."""
+
+    def emit(e: Emitter, owners: Value, tag: Value) -> Value:
+        free = e.test(e.load(owners, ir.IntType(16 * CLAIM_WIDTH)), "==", 0)
+        with e.builder.if_then(free):
+            e.store(owners, e.splat(e.builder.trunc(tag, I16), CLAIM_WIDTH))
+        return e.builder.zext(free, tag.type)
+
+    return _signature(2, emit)
 
 
 @intrinsic

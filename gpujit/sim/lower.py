@@ -41,7 +41,7 @@ class MemoryBuffer:
     name: str
     base: int  # the kernel's address for its first byte
     slm_size: int | None = None
-    granule: int = 4  # bytes: no write splits one, nor in SLM does any read
+    granule: int = 4  # bytes that no write splits, nor in SLM any read
     first_read: int = 0  # the line of a load or atomic, if there is one
 
 
@@ -81,6 +81,8 @@ def launch_variables(launch: Launch) -> dict[str, Expr]:
     variables = {f"tg_idx{axis}": index for axis, index in enumerate(groups)}
     variables |= {f"local_id{axis}": index for axis, index in enumerate(threads)}
     variables["local_id0"] *= launch.simd
+    # Once simplified away as constant, an index may be used again by a pass until the next simplification.
+    variables |= {f"thr_idx{axis}": Int(0) for axis, size in enumerate(launch.threads) if size == 1}
     for index, blocks in zip(groups, launch.walk_order, strict=False):
         # A dimension that is walked in two blocks only changes the order of the groups.
         dims = {dim: prod([size for other, size in blocks if other == dim]) for dim, _ in blocks}
@@ -152,7 +154,8 @@ class _Lowering:
             raise self.asm.fault(Kind.MALFORMED, f"{memory} is not {space}")
         buffer = self.buffers[index]
         if send.slm or send.op not in (SendOp.LOAD, SendOp.PREFETCH):
-            buffer.granule = min(buffer.granule, send.type.base.size if send.is_scattered else 4)
+            if send.is_scattered and not send.is_atomic:
+                buffer.granule = min(buffer.granule, send.type.base.size if send.slm else 1)
             if send.block_2d and send.block_2d.width * send.type.size % 4:
                 buffer.granule = min(buffer.granule, send.type.size)
         if send.op not in (SendOp.STORE, SendOp.PREFETCH):

@@ -200,7 +200,7 @@ class ExprLowering:
         if expr.packs_mask:
             if not (
                 (source.is_bool and lanes == 1 and target.is_int)
-                or (target.is_bool and source.base is source)
+                or (target.is_bool and source.is_int and source.lanes == 1)
             ):
                 return self.value_as(a, target)
             kept = min(lanes if target.is_bool else target.bits, 64)

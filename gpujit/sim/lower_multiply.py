@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Final
 
 from gpujit.errors import Unimplemented
@@ -29,7 +30,7 @@ def _base(pointer: Expr | None) -> Expr | None:
 def _shape(func: Dpas | Mad) -> object:
     if isinstance(func, Mad):
         return func
-    return func.simd, func.depth, func.dst_type, func.src1_type, func.src2_type, func.is_dpasw
+    return func.simd, func.depth, func.dst_type, func.src1_type, func.src2_type, func.is_dpasw and func.rows
 
 
 def run_length(stmts: Sequence[Stmt], start: int, first: Call, func: Dpas | Mad) -> int:
@@ -43,6 +44,47 @@ def run_length(stmts: Sequence[Stmt], start: int, first: Call, func: Dpas | Mad)
             break
         end += 1
     return max(1, end - start)
+
+
+class _Chains:
+    """Joins mads on one dst whose operands move by constant steps. A chain is the machine's table entry."""
+
+    def __init__(self, dst_size: int) -> None:
+        self.dst_size = dst_size
+        self.in_order: list[list[int]] = []
+        self.by_dst: dict[int, list[list[int]]] = {}
+        self.independent = True  # no mad so far touches the dst of another chain
+
+    def add(self, dst: int, acc: int, a: int, b: int) -> None:
+        if dst % self.dst_size or 0 <= acc != dst:
+            self.independent = False
+        earlier = self.by_dst.setdefault(dst, [])
+        if earlier and acc == dst and self.independent:
+            _, _, links, first_a, first_b, a_step, b_step = chain = earlier[-1]
+            if links == 1:
+                chain[2], chain[5], chain[6] = 2, a - first_a, b - first_b
+                return
+            if a == first_a + links * a_step and b == first_b + links * b_step:
+                chain[2] += 1
+                return
+        earlier.append([dst, acc, 1, a, b, 0, 0])
+        self.in_order.append(earlier[-1])
+
+    def batches(self) -> Iterator[tuple[int, list[list[int]]]]:
+        """Like chains run several abreast, since each link of one must wait for the last."""
+        if not self.independent:
+            yield 1, self.in_order
+            return
+        for turn in zip_longest(*self.by_dst.values()):
+            alike: dict[tuple[int, int, int], list[list[int]]] = {}
+            for chain in filter(None, turn):
+                alike.setdefault((chain[2], chain[5], chain[6]), []).append(chain)
+            abreast, alone = [], []
+            for chains in alike.values():
+                spare = len(chains) % bc.MAD_WAYS
+                alone += chains[:spare]
+                abreast += chains[spare:]
+            yield from [(ways, batch) for ways, batch in ((bc.MAD_WAYS, abreast), (1, alone)) if batch]
 
 
 class MultiplyLowering:
@@ -75,8 +117,7 @@ class MultiplyLowering:
             return starts
         low = min(starts)
         if any((start - low) % step for start in starts):
-            ends = {start: min(end, start + bc.MAX_LANES * 32) for start in starts}
-            moved = {start: self._widen([start], ends[start], step, src, dst)[0] for start in ends}
+            moved = {start: self._widen([start], end, step, src, dst)[0] for start in dict.fromkeys(starts)}
             return [moved[start] for start in starts]
         count = (end - low - src.size) // step + 1
         wide = self.asm.convert(self.asm.gather(low, strided(src.size, (count, step))), src, dst, count)
@@ -98,8 +139,7 @@ class MultiplyLowering:
             _, starts, end = self._sources(calls, position, [pattern] * len(calls))
             columns.append(self._widen(starts, end, max(1, stride) * type_.size, type_, func.dst_type))
         result, piece, a_moves = dense(func.dst_size), lanes * func.dst_type.size, operands[0][2] > 0
-        chains: list[list[int]] = []
-        open_chains: dict[int, list[int]] = {}  # by dst: those that a later mad may join
+        chains = _Chains(piece)
         places: dict[Expr | None, int] = {}
         asm.line -= 1
         for call, a, b in zip(calls, *columns, strict=True):
@@ -110,21 +150,11 @@ class MultiplyLowering:
                 dst = places[target] = registers.write(*registers.resolve(target), result)
             else:
                 acc = dst
-            if dst % piece or 0 <= acc != dst:
-                open_chains.clear()
             for at in range(0, func.dst_size, piece):
-                x, y = a + at * a_moves, b + at
-                chain = open_chains.get(dst + at) if acc == dst else None
-                if chain and chain[2] == 1:
-                    chain[2], chain[5], chain[6] = 2, x - chain[3], y - chain[4]
-                elif chain and x == chain[3] + chain[2] * chain[5] and y == chain[4] + chain[2] * chain[6]:
-                    chain[2] += 1
-                else:
-                    chains.append([dst + at, bc.ZERO_SLOT if acc < 0 else acc + at, 1, x, y, 0, 0])
-                    if dst % piece == 0 and (acc < 0 or acc == dst):
-                        open_chains[dst + at] = chains[-1]
-        table = asm.table_of(field for chain in chains for field in chain)
-        asm.emit(OPCODES["mad", kind, lanes, int(a_moves)], n=len(chains), aux=table)
+                chains.add(dst + at, bc.ZERO_SLOT if acc < 0 else acc + at, a + at * a_moves, b + at)
+        for ways, batch in chains.batches():
+            table = asm.table_of(field for chain in batch for field in chain)
+            asm.emit(OPCODES["mad", kind, lanes, int(a_moves), ways], n=len(batch), aux=table)
         return None
 
     def _mad_as_stores(self, calls: Sequence[Call], func: Mad) -> None:
@@ -164,7 +194,7 @@ class MultiplyLowering:
             or func.simd not in (8, 16, 32)
             or types[0].bits != types[1].bits
             or any(type_.is_int != func.dst_type.is_int for type_ in types)
-            or not all(f.rows == 8 if func.is_dpasw else 1 <= f.rows <= 8 for f in funcs)
+            or not all(1 <= f.rows <= 8 and not (f.is_dpasw and f.rows % 2) for f in funcs)
         ):
             raise asm.fault(Kind.MALFORMED, "no dpas has this shape and these types")
         _, starts, end = self._sources(calls, SRC1, [dense(func.src1_size)] * len(calls))

@@ -128,23 +128,35 @@ class SendLowering:
             raise Unimplemented(f"the simulator has no {send.op.value}.{send.type}")
         return action
 
+    def _least_alignment(self, send: Send, natural: int) -> int:
+        """What oneDNN holds itself to. An address between this and the natural alignment gets a note."""
+        if send.is_block:
+            return 4 if send.lsc else natural
+        return natural if send.is_atomic or send.slm or self.gpu.arch is Arch.XELP else 1
+
     def _describe(self, send: Send, buffer: int) -> _Message:
         size, element, rearranged = send.type.size, send.type.base.size, None
         if not 1 <= send.slots <= (1 if send.is_block else 32) or send.access_size > _MAX_MESSAGE_BYTES:
             raise self.asm.fault(Kind.MALFORMED, "no message is this large")
         if send.is_block:
             # Without LSC each mask bit covers a dword, and the bits repeat.
-            opcode, payload, alignment = bc.BLOCK, dense(size), 4 if send.lsc else 16
+            opcode, payload, alignment = bc.BLOCK, dense(size), 8 if send.lsc else 16
             lanes, stride = (1, size) if send.lsc else (min(16, size // 4), 4)
         else:
-            opcode, lanes, stride, alignment = bc.SCATTERED, send.slots, send.slot_stride, element
+            opcode, lanes, stride, alignment = (
+                bc.SCATTERED,
+                send.slots,
+                send.slot_stride,
+                size if send.is_atomic else element,
+            )
             used = (send.slot_mask & all_lanes(lanes)).bit_length() or 1
             payload = strided(1, (used, stride), (size, 1))
             if element >= 4 and send.type.lanes > 1:
                 payload = dense(size * lanes)
                 rearranged = strided(element, (lanes, element), (send.type.lanes, lanes * element))
                 rearranged = rearranged if rearranged.piece else None
-        entry = self.asm.table_of((buffer, self._action(send), size, stride, alignment, lanes))
+        least = self._least_alignment(send, alignment)
+        entry = self.asm.table_of((buffer, self._action(send), size, stride, alignment, least, lanes))
         return _Message(
             opcode, entry, lanes, payload, dense(send.payload_size(self.gpu.grf_size)), rearranged
         )
@@ -200,6 +212,7 @@ def _broken_rule(send: Send, block: Block2d, gpu: Gpu) -> str:
     rules = {
         f"{gpu.name} has none": not gpu.has_block_2d,
         "SLM has none": send.slm,
+        "its elements have no legal size": size not in (1, 2, 4, 8),
         "it is empty": min(block.count, block.height, block.width) < 1,
         "it is over 64 bytes wide": block.count * block.width * size > 64,
         "it has too many rows": block.height > (8 if is_store else 32),

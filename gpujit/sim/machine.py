@@ -73,9 +73,10 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
     m[bc.STAMP] = thread[bc.SIGNALS] + 1 << STAMP_SHIFT | index
     m[bc.ORDERED_BELOW] = thread[bc.WAITS] + 1 << STAMP_SHIFT
     thread[bc.STATUS], m[bc.FRAME] = bc.READY, frame
+    m[bc.TAG] = m[bc.THREAD] % bc.TAG_MODULUS + 1
     pc, stop = thread[bc.PC], 0
     while stop == 0 and thread[bc.STATUS] == bc.READY:
-        here = straight_run(pc, frame, tables)
+        here = straight_run(pc, frame, tables) if ints(pc)[bc.OP] > bc.END else pc
         instruction, pc = ints(here), here + bc.INSTRUCTION_BYTES
         op, dst, a = instruction[bc.OP], frame + instruction[bc.DST], frame + instruction[bc.A]
         m[bc.CURRENT_LINE] = instruction[bc.LINE]

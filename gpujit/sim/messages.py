@@ -11,8 +11,10 @@ from typing import Any, Final
 from gpujit.sim import bytecode as bc
 from gpujit.sim.bytecode import Stop
 from gpujit.sim.intrinsics import (
+    CLAIM_WIDTH,
     UNWRITTEN,
     add_atomically,
+    claim_if_free,
     copy_bytes,
     doubles,
     floats,
@@ -36,6 +38,13 @@ def _stop_at(m: Any, reason: int, offset: int, detail: int) -> int:
 
 
 @jitted
+def _is_aligned_enough(m: Any, message: Any, offset: int) -> bool:
+    """For an offset short of its natural alignment, which oneDNN allows itself in some messages."""
+    m[bc.UNALIGNED_LINE] = m[bc.CURRENT_LINE]
+    return bool(offset & (message[bc.LEAST_ALIGNMENT] - 1) == 0)
+
+
+@jitted
 def _note_stray(m: Any, buffer: Any, offset: int, is_load: int) -> None:
     if buffer[bc.STRAY_LINE] == 0 or is_load > buffer[bc.STRAY_IS_LOAD]:
         buffer[bc.STRAY_LINE] = m[bc.CURRENT_LINE]
@@ -56,7 +65,7 @@ def _outside(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int
     if buffer[bc.KIND] == bc.SHARED_LOCAL or (action != bc.LOAD and action != bc.PREFETCH):
         return _stop_at(m, Stop.OUT_OF_BOUNDS.value, first, action)
     _note_stray(m, buffer, first, int(action == bc.LOAD))
-    if action == bc.LOAD:
+    if action == bc.LOAD and buffer[bc.KIND] != bc.HOLLOW:
         for i in range(size):
             inside = offset >= -i and offset < buffer[bc.SIZE] - i
             octets(regs)[i] = octets(buffer[bc.ADDRESS])[offset + i] if inside else m[bc.POISON]
@@ -76,11 +85,24 @@ def _add(m: Any, action: int, memory: int, regs: int) -> None:
 
 
 @jitted
+def _claim(owners: int, count: int, tag: int, writes: bool) -> int:
+    """Returns the first granule that another thread owns, or `count`."""
+    start = 0
+    while writes and start + CLAIM_WIDTH <= count and claim_if_free(owners + 2 * start, tag):
+        start += CLAIM_WIDTH
+    while start < count and (tags(owners)[start] == 0 or tags(owners)[start] == tag):
+        if writes:
+            tags(owners)[start] = tag
+        start += 1
+    return start
+
+
+@jitted
 def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
     """One contiguous piece of any message."""
     if offset < 0 or offset > buffer[bc.SIZE] - size:
         return _outside(m, buffer, action, offset, regs, size)
-    if action == bc.PREFETCH:
+    if action == bc.PREFETCH or buffer[bc.KIND] == bc.HOLLOW:
         return 0
     memory, shift = buffer[bc.ADDRESS] + offset, buffer[bc.GRANULE_SHIFT]
     first = offset >> shift
@@ -96,17 +118,14 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
         if other == UNWRITTEN:
             _note_stray(m, buffer, offset, other)
     elif buffer[bc.KIND] == bc.OUTPUT:
-        owners = tags(buffer[bc.SHADOW] + 2 * first)
-        tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.THREAD] % bc.TAG_MODULUS + 1
-        for i in range(count):
-            if owners[i] != 0 and owners[i] != tag:
-                return _stop_at(m, Stop.WRITE_RACE.value, (first + i) << shift, action)
-        if action != bc.LOAD:
-            for i in range(count):
-                owners[i] = tag
-            if 0 <= m[bc.WATCHED_ADDRESS] - memory < size:
-                m[bc.WATCHED_THREAD] = m[bc.THREAD]
-                m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
+        owners = buffer[bc.SHADOW] + 2 * first
+        tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.TAG]
+        taken = _claim(owners, count, tag, action != bc.LOAD)
+        if taken < count:
+            return _stop_at(m, Stop.WRITE_RACE.value, (first + taken) << shift, action)
+        if action != bc.LOAD and 0 <= m[bc.WATCHED_ADDRESS] - memory < size:
+            m[bc.WATCHED_THREAD] = m[bc.THREAD]
+            m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
     elif action != bc.LOAD:
         return _stop_at(m, Stop.READ_ONLY.value, offset, action)
     if action == bc.LOAD:
@@ -124,9 +143,16 @@ def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: i
     if mask == 0:
         return 0
     offset = words(where)[0] - buffer[bc.BASE]
-    if offset & (message[bc.ALIGNMENT] - 1):
-        return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.ALIGNMENT])
-    piece = size if mask == (1 << lanes) - 1 else message[bc.SLOT_STRIDE]
+    if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, message, offset):
+        return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
+    whole, reads_input = (
+        mask == (1 << lanes) - 1,
+        message[bc.ACTION] == bc.LOAD and buffer[bc.KIND] == bc.INPUT,
+    )
+    if whole and reads_input and 0 <= offset <= buffer[bc.SIZE] - size:
+        copy_bytes(regs, buffer[bc.ADDRESS] + offset, size)
+        return 0
+    piece = size if whole else message[bc.SLOT_STRIDE]
     start, lane, stop = 0, 0, 0
     while start < size and stop == 0:
         if mask >> lane & 1:
@@ -144,14 +170,18 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
     for slot in range(message[bc.MASK_LANES]):
         if mask >> slot & 1:
             offset = words(where)[slot] - base
-            if offset & misaligned:
-                return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.ALIGNMENT])
-            if reads_input and 0 <= offset <= last:
+            if offset & misaligned and not _is_aligned_enough(m, message, offset):
+                return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
+            if not (reads_input and 0 <= offset <= last):
+                stop = _transfer(m, buffer, action, offset, regs + slot * stride, size)
+                if stop:
+                    return stop
+            elif size == 4:  # a constant size makes the copy one instruction
+                copy_bytes(regs + slot * stride, memory + offset, 4)
+            elif size == 8:
+                copy_bytes(regs + slot * stride, memory + offset, 8)
+            else:
                 copy_bytes(regs + slot * stride, memory + offset, size)
-                continue
-            stop = _transfer(m, buffer, action, offset, regs + slot * stride, size)
-            if stop:
-                return stop
     return 0
 
 

@@ -17,7 +17,7 @@ from gpujit.sim import bytecode as bc
 from gpujit.sim.bytecode import Stop
 from gpujit.sim.lower import Program
 from gpujit.sim.machine import compiled_machine
-from gpujit.sim.tensors import Array, Bytes, Tensor
+from gpujit.sim.tensors import Array, Bytes, Tensor, aligned_zeros
 
 # A step is one line of IR. Real kernels stay far below these limits, which grow with the tensors.
 _THREAD_STEPS: Final = 1 << 24
@@ -42,15 +42,11 @@ class Buffer:
         return self.tensor.size if self.data is None else self.data.size
 
 
-def _aligned(size: int) -> Bytes:
-    """Zeros, from the start of a cache line."""
-    block = np.zeros(size + 64, np.uint8)
-    start = -block.ctypes.data % 64
-    return block[start : start + size]
-
-
 class Run:
-    """Runs on construction. `watch` is an output's name and a byte of it whose last writer is wanted."""
+    """Runs on construction. `watch` is an output's name and a byte of it whose last writer is wanted.
+
+    With `hollow_group`, only that group runs, briefly, and global buffers have bounds but no contents.
+    """
 
     def __init__(
         self,
@@ -58,20 +54,28 @@ class Run:
         launch: Launch,
         buffers: Mapping[str, Buffer],
         poison: int,
-        groups: range,
         threads: int = 1,
         watch: tuple[str, int] | None = None,
+        hollow_group: int | None = None,
     ) -> None:
         self.program, self.group_size, self.poison = program, prod(launch.threads), poison
         self.memory: dict[str, Bytes] = {}
         self.writers: dict[str, NDArray[np.uint16]] = {}  # a tag for each granule of an output
+        self.granules: dict[str, int] = {}  # in bytes
         self._held: list[Array] = []  # what the machines know only by address
         rows = np.zeros((len(program.buffers), bc.BUFFER_WORDS), np.int64)
         for row, used in zip(rows, program.buffers, strict=True):
-            row[bc.BASE], row[bc.GRANULE_SHIFT] = used.base, used.granule.bit_length() - 1
-            if used.slm_size is None:
-                self._bind(row, used.name, buffers[used.name], used.granule, used.first_read > 0)
-        total = sum(buffer.size for buffer in buffers.values())
+            # A scattered store may be at any address, but one that splits an element is wrong anyway.
+            element = 1 if used.slm_size is not None else buffers[used.name].tensor.layout.type.size
+            granule = self.granules[used.name] = max(used.granule, min(element, 4))
+            row[bc.BASE], row[bc.GRANULE_SHIFT] = used.base, granule.bit_length() - 1
+            if used.slm_size is None and hollow_group is not None:
+                row[bc.KIND], row[bc.SIZE] = bc.HOLLOW, buffers[used.name].size
+            elif used.slm_size is None:
+                self._bind(row, used.name, buffers[used.name], granule, used.first_read > 0)
+        groups, total = range(prod(launch.groups)), sum(buffer.size for buffer in buffers.values())
+        if hollow_group is not None:
+            groups, total = range(hollow_group, hollow_group + 1), 0
         count = max(1, min(threads, len(groups), total // _BYTES_WORTH_A_THREAD))
         share = div_up(len(groups), count)
         parts = [self._machine(rows, groups[i * share : (i + 1) * share], total) for i in range(count)]
@@ -96,7 +100,7 @@ class Run:
 
     def _bind(self, row: Array, name: str, buffer: Buffer, granule: int, is_read: bool) -> None:
         if buffer.is_output or buffer.data is None:
-            data = _aligned(buffer.size)
+            data = aligned_zeros(buffer.size)
             if buffer.data is not None:
                 data[:] = buffer.data
             elif is_read:
@@ -115,10 +119,10 @@ class Run:
                 plane = round_up(4 * div_up(used.slm_size, used.granule), 64) + 64  # stamps go 16 at a time
                 row[bc.KIND], row[bc.SIZE], row[bc.SHADOW_BYTES] = bc.SHARED_LOCAL, used.slm_size, 3 * plane
                 row[bc.ADDRESS], row[bc.SHADOW] = (
-                    self._hold(_aligned(n)) for n in (used.slm_size, 3 * plane)
+                    self._hold(aligned_zeros(n)) for n in (used.slm_size, 3 * plane)
                 )
         stride = round_up(program.frame.size, 64)
-        frames = _aligned(stride * (self.group_size if program.threads_wait else 1)).reshape(-1, stride)
+        frames = aligned_zeros(stride * (self.group_size if program.threads_wait else 1)).reshape(-1, stride)
         frames[:, : program.frame.size] = program.frame
         frames[:, program.frame_origin + bc.POISON_SLOT :][:, :8] = self.poison
         m = np.zeros(bc.MACHINE_WORDS, np.int64)

@@ -23,6 +23,7 @@ from gpujit.sim.tensors import Array, numpy_type
 
 # In every type, the first is NaN or -1 and the second is large, so no min, max or product hides both.
 _POISONS: Final = (0xFF, 0x7B)
+_PROBES: Final = 8
 _STATEMENT_WIDTH: Final = 160
 _MAX_SLM_BYTES: Final = 4 << 20  # for stages whose buffers are not merged yet
 _PLAIN_STOPS: Final = {
@@ -67,7 +68,7 @@ class Simulation:
         outcome = Outcome()
         try:
             first = self._run_to_end(_POISONS[0], threads)
-            undefined = self._undefined_reads(first, outcome.notes)
+            undefined = self._review_reads(first, outcome.notes)
             padded = {
                 name: self.buffers[name].tensor.unpack_padded(first.memory[name]) for name in first.writers
             }
@@ -86,10 +87,15 @@ class Simulation:
             outcome.fault = Fault(fault.kind, fault.cause, self._quoted(fault.site))
         return outcome
 
-    def probe(self, groups: range) -> Fault | None:
-        """Run only these groups, for the faults that stop a launch. Untouched pages cost no memory."""
+    def probe_addresses(self) -> Fault | None:
+        """For tensors too large to hold: run a few groups on hollow buffers, for the faults that stop a launch."""
+        last = prod(self.launch.groups) - 1
         try:
-            self._run_to_end(_POISONS[0], 1, groups)
+            self._check_budget()
+            for group in sorted({last * share // _PROBES for share in range(_PROBES + 1)}):
+                run = Run(self.program, self.launch, self.buffers, _POISONS[0], hollow_group=group)
+                if run.stop not in (Stop.DONE, Stop.ENDLESS):
+                    raise self._explain(run)
         except Fault as fault:
             return Fault(fault.kind, fault.cause, self._quoted(fault.site))
         return None
@@ -98,20 +104,18 @@ class Simulation:
         """The thread and statement that last wrote this element of an output. It takes another run."""
         return self._quoted(self._writer(name, self.buffers[name].tensor.byte_offset(coordinate)))
 
-    def _run(
-        self, poison: int, threads: int, groups: range | None, watch: tuple[str, int] | None = None
-    ) -> Run:
+    def _run(self, poison: int, threads: int = 1, watch: tuple[str, int] | None = None) -> Run:
         self._check_budget()
-        groups = range(prod(self.launch.groups)) if groups is None else groups
-        return Run(self.program, self.launch, self.buffers, poison, groups, threads, watch)
+        return Run(self.program, self.launch, self.buffers, poison, threads, watch)
 
-    def _run_to_end(self, poison: int, threads: int, groups: range | None = None) -> Run:
-        run = self._run(poison, threads, groups)
+    def _run_to_end(self, poison: int, threads: int) -> Run:
+        run = self._run(poison, threads)
         if run.stop is Stop.DONE:
             return run
         if len(run.machines) > 1:  # so that the fault is always the same one
-            return self._run_to_end(poison, 1, groups)
-        raise self._explain(run, groups)
+            alone = self._run(poison)
+            run = run if alone.stop is Stop.DONE else alone
+        raise self._explain(run)
 
     def _check_budget(self) -> None:
         launch, gpu = self.launch, self.launch.gpu
@@ -157,13 +161,13 @@ class Simulation:
             site, statement=text if len(text) <= _STATEMENT_WIDTH else f"{text[:_STATEMENT_WIDTH]}..."
         )
 
-    def _writer(self, name: str, offset: int, groups: range | None = None) -> Site:
-        m = self._run(_POISONS[0], 1, groups, (name, offset)).stopped
+    def _writer(self, name: str, offset: int) -> Site:
+        m = self._run(_POISONS[0], watch=(name, offset)).stopped
         return self._site(
             m[bc.WATCHED_LINE], m[bc.WATCHED_THREAD] if m[bc.WATCHED_LINE] else None, name, offset
         )
 
-    def _explain(self, run: Run, groups: range | None) -> Fault:
+    def _explain(self, run: Run) -> Fault:
         m, stop = run.stopped, run.stop
         site, detail = Site(m[bc.CURRENT_LINE], "", self._thread(m[bc.THREAD])), m[bc.FAULT_DETAIL]
         if stop in _PLAIN_STOPS:
@@ -196,12 +200,12 @@ class Simulation:
         if stop is Stop.SLM_RACE:
             other = _digits(detail % (1 << STAMP_SHIFT), self.launch.threads)
             return Fault(Kind.SLM_RACE, f"no barrier orders this SLM access and one by thread {other}", site)
-        writer = self._writer(used.name, offset, groups)
+        writer = self._writer(used.name, offset)
         cause = f"an output is {'read' if detail == bc.LOAD else 'written'} that another thread also writes"
         return Fault(Kind.WRITE_RACE, f"{cause}: {writer.thread}, at IR line {writer.line}", site)
 
-    def _undefined_reads(self, run: Run, notes: list[str]) -> list[str]:
-        """Each way in which the run may have read undefined data, the likeliest first."""
+    def _review_reads(self, run: Run, notes: list[str]) -> list[str]:
+        """Adds the run's oddities to `notes`. Returns each way in which it may have read undefined data, the likeliest first."""
         reads = []
         for index, used in enumerate(self.program.buffers):
             rows = [rows[index].tolist() for rows in run.buffer_records if rows[index, bc.STRAY_LINE]]
@@ -221,6 +225,13 @@ class Simulation:
         for m in run.machines[run.machines[:, bc.OVERFLOW_LINE] > 0][:1].tolist():
             site = Site(m[bc.OVERFLOW_LINE], "", self._thread(m[bc.OVERFLOW_THREAD]))
             notes.append(f"s32 arithmetic overflows ({site})")
+        for line in run.machines[:, bc.UNALIGNED_LINE].tolist():
+            if (
+                line
+                and (note := f"a message is not aligned to the size of its elements ({Site(line)})")
+                not in notes
+            ):
+                notes.append(note)
         return reads
 
     def _elements_among(self, name: str, flagged: Array, unit: int, with_padding: bool) -> Array:
@@ -237,7 +248,7 @@ class Simulation:
         buffer, tags = self.buffers[name], run.writers[name]
         if not buffer.must_be_written or np.count_nonzero(tags) == tags.size:
             return
-        granule = next(used.granule for used in self.program.buffers if used.name == name)
+        granule = run.granules[name]
         offsets = self._elements_among(
             name, tags == 0, granule, buffer.padding_must_be_zero and buffer.data is None
         )

@@ -29,6 +29,13 @@ def numpy_type(type_: Type) -> np.dtype[Any]:
     return np.dtype(_FLOATS.get(type_.kind) or f"{letter}{type_.base.size}")
 
 
+def aligned_zeros(size: int) -> Bytes:
+    """From the start of a cache line, so that a row of 64 bytes takes one."""
+    block = np.zeros(size + 64, np.uint8)
+    start = -block.ctypes.data % 64
+    return block[start : start + size]
+
+
 @dataclass(frozen=True, slots=True)
 class Tensor:
     layout: Layout
@@ -71,7 +78,7 @@ class Tensor:
 
     def pack(self, values: Array, size: int = 0) -> Bytes:
         """Converts to the layout's type, with padding zero. `size` asks for room after the tensor."""
-        data = np.zeros(max(self.size, size), np.uint8)
+        data = aligned_zeros(max(self.size, size))
         values = values.reshape(self.shape)
         if self.padded_shape != self.shape:
             padded = self._channels_last(values.dtype)

@@ -140,9 +140,10 @@ class Emitter:
         def piece(start: Value, width: int) -> None:
             self.store(self.add(dst, start), self.load(self.add(src, start), I8, width))
 
-        whole = self.and_(size, -32)
-        self.loop(whole, 32, lambda start: piece(start, 32))
-        with self.builder.if_then(self.test(whole, "!=", size)):
-            for width in (16, 8, 4, 2, 1):
-                with self.builder.if_then(self.test(self.and_(size, width), "!=", 0)):
-                    piece(self.and_(size, -2 * width), width)
+        whole = self.and_(size, -64)
+        self.loop(whole, 64, lambda start: piece(start, 64))
+        for widths, bits in (((32, 16), 48), ((8, 4, 2, 1), 15)):
+            with self.builder.if_then(self.test(self.and_(size, bits), "!=", 0)):
+                for width in widths:
+                    with self.builder.if_then(self.test(self.and_(size, width), "!=", 0)):
+                        piece(self.and_(size, -2 * width), width)

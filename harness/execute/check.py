@@ -15,7 +15,7 @@ from gpujit.kernel import Kernel, Stage
 from gpujit.problem import PoolProblem, Problem
 from gpujit.sim import Fault, Simulation, Site, warm_up
 from harness.compare.values import check_values
-from harness.execute.host import Bindings, bind_arguments, kernel_name, user_outputs
+from harness.execute.host import Bindings, bind_arguments, hollow_arguments, kernel_name, user_outputs
 from harness.execute.memory import memory_available, memory_needed
 from harness.reference import Tensors, load_reference, make_inputs
 from harness.status import Status
@@ -87,14 +87,12 @@ class ResultCheck:
         yield
         self.seconds[part] += time.perf_counter() - start
 
-    def simulation(self, body: Stmt, final: bool | None = None) -> Simulation:
-        """By default only the kernel's own body is final, and so held to the GPU's budget."""
+    def simulation(self, body: Stmt, final: bool = False) -> Simulation:
         if self._bindings is None:
             with self._timed("filling"):
                 self._inputs = make_inputs(self.problem, self.seed)
             with self._timed("layout"):
                 self._bindings = bind_arguments(self.problem, self.kernel, self._inputs)
-        final = body is self.kernel.body if final is None else final
         return Simulation(body, self.kernel.launch, self._bindings.buffers, self._bindings.scalars, final)
 
     def writer_of(self, body: Stmt, tensor: str, coordinate: Sequence[int]) -> Site:
@@ -104,13 +102,15 @@ class ResultCheck:
         return self.simulation(body).writer_of(kernel_name(self.kernel, tensor), at)
 
     def run(self, body: Stmt, final: bool | None = None) -> Verdict:
+        """By default only the kernel's own body is `final`, and so held to the GPU's budget."""
+        final = body is self.kernel.body if final is None else final
         needed, available = memory_needed(self.problem, self.kernel), memory_available()
         try:
             if needed > available:
                 reason = (
                     f"Not enough RAM: needs {needed / 2**30:.1f} GiB, and may use {available / 2**30:.1f}"
                 )
-                verdict = Verdict(Status.SKIPPED, reason)
+                verdict = self._probe(body, final) or Verdict(Status.SKIPPED, reason)
             else:
                 verdict = self._judge(self.simulation(body, final))
         except Fault as fault:
@@ -119,6 +119,15 @@ class ResultCheck:
             verdict = Verdict(Status.UNIMPLEMENTED, str(lack), str(lack))
         verdict.reference, verdict.seconds = self.reference.name, dict(self.seconds)
         return verdict
+
+    def _probe(self, body: Stmt, final: bool) -> Verdict | None:
+        """Offsets overflow only in tensors too large to simulate, so these get their addresses checked."""
+        hollow = hollow_arguments(self.problem, self.kernel, body)
+        with self._timed("simulation"):
+            fault = Simulation(
+                body, self.kernel.launch, hollow.buffers, hollow.scalars, final
+            ).probe_addresses()
+        return Verdict(Status.FAILED, str(fault), fault.kind, site=fault.site) if fault else None
 
     def _judge(self, simulation: Simulation) -> Verdict:
         warm_up()

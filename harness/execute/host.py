@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Final
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from gpujit.arith import round_up
 from gpujit.conv.problem import pad_states
 from gpujit.errors import Unimplemented
+from gpujit.ir.stmt import Alloc, Memory, Stmt
+from gpujit.ir.traverse import find
 from gpujit.ir.types import F32
 from gpujit.kernel import Argument, Kernel
 from gpujit.problem import Axis, ConvProblem, PoolProblem, Problem, Quantization
@@ -20,6 +22,7 @@ from harness.reference import Tensors, numpy_type, output_types
 from harness.reference.compute import ARBITER
 from harness.reference.tensors import Array, per_channel, round_to
 
+_UNBOUNDED: Final = 1 << 40
 _V2_NAMES: Final = {"bia": "bias"}
 
 
@@ -38,7 +41,7 @@ def kernel_name(kernel: Kernel, name: str) -> str:
 
 
 def kernel_shape(problem: Problem, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A shape or a coordinate's place in the kernel's layouts, which for pooling have five dimensions."""
+    """The kernel's layouts for pooling always have five dimensions."""
     return (*shape[:2], *[1] * (5 - len(shape)), *shape[2:]) if isinstance(problem, PoolProblem) else shape
 
 
@@ -76,6 +79,21 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
     if kernel.zero_point_table and isinstance(problem, ConvProblem):
         _bind_table(problem, kernel, inputs, bindings)
     return bindings
+
+
+def hollow_arguments(problem: Problem, kernel: Kernel, body: Stmt) -> Bindings:
+    """Buffers with no contents, for `Simulation.probe_addresses`. Only the main tensors have bounds."""
+    unbounded = Tensor(tag_layout(F32, [_UNBOUNDED], "a"), (_UNBOUNDED,))
+    buffers = {a.buf.name: Buffer(unbounded, None) for a in find(body, Alloc) if a.memory is Memory.GLOBAL}
+    for name in {"src", "dst", *output_types(problem)}.intersection(kernel.arguments):
+        buffers[name] = Buffer(
+            _tensor(problem, name, kernel.arguments[name], output_shape(problem, name)), None
+        )
+    attributes = {field.name: getattr(problem.attrs, field.name) for field in fields(problem.attrs)}
+    scalars = {
+        name: q.value for name, q in attributes.items() if isinstance(q, Quantization) and q.host_scalar
+    }
+    return Bindings(buffers, scalars)
 
 
 def _tensor(problem: Problem, name: str, argument: Argument, shape: tuple[int, ...]) -> Tensor:
