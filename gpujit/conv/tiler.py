@@ -14,7 +14,9 @@ from gpujit.conv.problem import is_int8
 from gpujit.hw import Arch
 
 _DOT_PRODUCT_BYTES: Final = 32  # of K, in one dpas
+_MAX_K_BYTES: Final = 64
 _MAX_TILE: Final = 64
+_MAX_INNER_LOOP: Final = 8
 _GROUP_SIZES: Final = (1, 2, 4, 8)
 # Costs, in instructions.
 _ITERATION_COST: Final = 16
@@ -82,7 +84,7 @@ class _Tiler:
         loads = (a + b + a / group["n"] + b / group["m"]) / grf_size
         thread = _THREAD_COST + 2 * c / grf_size + tiling.loop.elems * (_ITERATION_COST + multiplies + loads)
         groups = prod([div_up(size, tiling.group_block(dim)) for dim, size in self.shape.items()])
-        crowded = a + b + c > self.budget * 3 // 4
+        crowded = min(a, b) + max(a, b) // 2 + c > self.budget * 7 // 8  # even with two subtiles
         return groups * tiling.tg.elems * thread * (2 if crowded else 1)
 
     def _tiled_dims(self) -> Iterator[tuple[str, ...]]:
@@ -158,7 +160,8 @@ class _Tiler:
             return False
         if self.dot_depth > 1 and (sizes["k"] % self.dot_depth or not is_pow2(sizes["k"])):
             return False
-        return sizes["k"] <= max(2 * _DOT_PRODUCT_BYTES // self.conv.a_type.size, least_k)
+        most_bytes = _MAX_K_BYTES * (2 if "kw" in tile and self.dot_depth == 1 else 1)
+        return sizes["k"] <= max(most_bytes // self.conv.a_type.size, least_k)
 
     def _groups(self, tile: Blocks) -> list[Blocks]:
         conv = self.conv
@@ -202,7 +205,7 @@ class _Tiler:
         whole = Blocks({dim: count for dim, count in counts.items() if count > 1})
         if not (self.conv.is_bwd_w and self.setup.global_reduction):
             return [whole]
-        # The rest of the sum is spread over the grid. Unrolling copies inner loops, so few are nested.
+        # The grid takes the rest of the sum. Unrolling copies inner loops, so those are few and short.
         fixed = Blocks()
         free = [dim for dim in whole if dim != "od"]
         if "mb" in tile and not self.conv.is_dw:
@@ -210,7 +213,10 @@ class _Tiler:
             if (steps := lcm(self._layout_unit("mb"), tile["mb"]) // tile["mb"]) > 1:
                 fixed["mb"] = steps
         free = sorted(free, key=lambda dim: -whole[dim])[: 2 if self.setup.gpu.arch >= Arch.XEHPC else 1]
-        options = [sorted({whole[dim], largest_divisor(whole[dim], whole[dim] - 1), 1})[::-1] for dim in free]
+        options = []
+        for depth, dim in enumerate(free := sorted(free, key=self.summed.index)):
+            longest = largest_divisor(whole[dim], _MAX_INNER_LOOP) if depth else whole[dim]
+            options.append(sorted({longest, largest_divisor(longest, longest - 1), 1}, reverse=True))
         return [
             Blocks(fixed | {dim: n for dim, n in zip(free, sizes, strict=True) if n > 1})
             for sizes in product(*options)
