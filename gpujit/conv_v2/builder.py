@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from gpujit.conv_v2.chooser import ranked_descriptors
@@ -12,7 +13,7 @@ from gpujit.conv_v2.launch import make_arguments, make_launch
 from gpujit.conv_v2.pipeline import v2_pipeline
 from gpujit.conv_v2.plan import Plan, make_plan
 from gpujit.conv_v2.plan_text import format_plan
-from gpujit.conv_v2.problem import Problem, fit, read_problem
+from gpujit.conv_v2.problem import Problem, fit, misordered, read_problem
 from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.context import Context
@@ -58,10 +59,10 @@ def relaunch(kernel: Kernel, problem: ConvProblem) -> Kernel:
 
 
 def _first_plan(problem: Problem, gpu: Gpu) -> Plan:
-    reason = ""
-    for desc in ranked_descriptors(problem, gpu):
-        try:
+    *hopeful, last = ranked_descriptors(problem, gpu)
+    for desc in hopeful:
+        with suppress(BadConfig):
             return make_plan(fit(desc, problem, gpu), gpu)
-        except BadConfig as failure:
-            reason = str(failure)
-    raise Declined(reason)  # only a tensor with gaps can defeat the last, and it defeats oneDNN's too
+    for misorder in misordered(last, problem):  # oneDNN's descriptors take the same orders
+        raise Declined(misorder)
+    return make_plan(fit(last, problem, gpu), gpu)

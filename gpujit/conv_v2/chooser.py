@@ -20,17 +20,19 @@ _LONG_REDUCTION: Final = 16  # iterations
 
 def ranked_descriptors(problem: Problem, gpu: Gpu) -> Iterator[Descriptor]:
     """The best first. They are yet to be fitted, and the last asks nothing of the shape."""
-    plain = _plain(problem)
+    plain = _plain(problem, growth=2)
     if not problem.is_dw:
         n = next(dim for dim in plain.iter if plain.prop.gemm_dim(dim) == "n")
         shared = {n: 2} if problem.shape[n] >= 2 * plain.iter[n] else {}
         with_2d = replace(plain, use_2d=True)
         for desc in (replace(with_2d, tg=shared, prefetch_distance=2, prefetched="ab"), with_2d):
             yield from _with_reduction_split(desc, problem, gpu)
-    yield from _with_reduction_split(plain, problem, gpu)
+    for desc in (plain, _plain(problem, growth=1)):  # scattered bytes take many registers
+        yield from _with_reduction_split(desc, problem, gpu)
 
 
-def _plain(problem: Problem) -> Descriptor:
+def _plain(problem: Problem, growth: int) -> Descriptor:
+    """One instruction's tile, grown along M and N where the problem is larger."""
     prop, shape = problem.prop, problem.shape
     types = {name: tensor_type(problem.original, name) for name in TENSORS}
     width = prop.positions[-1]
@@ -39,7 +41,7 @@ def _plain(problem: Problem) -> Descriptor:
     depth = 32 // types[prop.a].size
 
     def fitted(dim: str, small: int) -> int:
-        return 2 * small if shape[dim] > small else small
+        return growth * small if shape[dim] > small else small
 
     if problem.is_dw:
         tile = {"g": fitted("g", _SIMD), pixels: 4}

@@ -184,6 +184,11 @@ def _misfits(desc: Descriptor, problem: Problem) -> Iterator[str]:
         yield "the problem has no bias"
     if desc.stream_k and problem.obstacle_to_stream_k:
         yield f"Stream-K rules out {problem.obstacle_to_stream_k}"
+    yield from misordered(desc, problem)
+
+
+def misordered(desc: Descriptor, problem: Problem) -> Iterator[str]:
+    """A tensor with gaps is never reordered for the kernel."""
     for name in sorted(problem.strided):
         if not is_ordered_as(problem.given[name], kernel_layout(problem.original, name, desc.tags[name])):
             yield f"{name} has gaps, so it must be in the order {desc.tags[name].text}"
