@@ -30,12 +30,12 @@ def terminal_report(review: Review) -> str:
     return "\n\n".join([*map(terminal_table, tables), "\n".join(map(printable, facts(review)))]).strip()
 
 
-def terminal_table(table: Table) -> str:
+def terminal_table(table: Table, limit: int = MAX_TERMINAL_LISTING) -> str:
     if not table.is_listing:
         rows = [[printable(cell) for cell in row] for row in table.rows]
         return f"{table.title}\n{tabulate(rows, table.headers)}"
     # A command goes on a line of its own, whole, so that it can be copied.
-    shown = table.rows[:MAX_TERMINAL_LISTING]
+    shown = table.rows[:limit]
     rows = [[printable(cell) for cell in row[:-1]] for row in shown]
     head, rule, *lines = tabulate(rows, table.headers[:-1], disable_numparse=True).split("\n")
     body = [f"{line}\n    {printable(row[-1])}" for line, row in zip(lines, shown, strict=True)]
@@ -51,16 +51,16 @@ def markdown_report(review: Review) -> str:
     parts.append("\n".join(f"- {line}" for line in [*map(_code, commands), *map(_escaped, facts(review))]))
     parts.append(_code(summary_line(run.results)))
     for table in [*main_tables(review), *detail_tables(review)]:
-        last = _code if table.is_listing else _escaped
-        rows = [
-            [*map(_escaped, row[:-1]), last(row[-1]).replace("|", "\\|" if last is _code else "|")]
-            for row in table.rows
-        ]
-        parts.append(f"## {table.title}\n\n{_markdown_table(table, rows)}")
+        parts.append(f"## {table.title}\n\n{markdown_table(table)}")
     return "\n\n".join(parts) + "\n"
 
 
-def _markdown_table(table: Table, rows: list[list[str]]) -> str:
+def markdown_table(table: Table) -> str:
+    last = _code if table.is_listing else _escaped
+    rows = [
+        [*map(_escaped, row[:-1]), last(row[-1]).replace("|", "\\|" if last is _code else "|")]
+        for row in table.rows
+    ]
     if not table.is_listing:
         return tabulate(rows, table.headers, tablefmt="github")
     # Padding thousands of rows to the longest reason would make the file many times larger.

@@ -14,7 +14,7 @@ from harness.sweep.result import Result
 from harness.sweep.workers import Job, Lost, Workers
 
 BASE_TIMEOUT: Final = 300.0
-_SLOWEST_FLOPS: Final = 2e8  # far below any kernel that the simulator runs
+SLOWEST_FLOPS: Final = 2e8  # far below any kernel that the simulator runs
 _MEMORY_SHARE: Final = 0.8
 
 
@@ -22,11 +22,15 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def shared_memory() -> int:
+    """The bytes that all workers together may use."""
+    return int(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _MEMORY_SHARE)
+
+
 class Runner:
     def __init__(self, settings: Settings, cores: int, timeout: float | None = None) -> None:
         self.settings, self.timeout = settings, timeout
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.workers = Workers(partial(_work, settings), cores, int(memory * _MEMORY_SHARE))
+        self.workers = Workers(partial(_work, settings), cores, shared_memory())
 
     def results(self, cases: Iterable[Case], deadline: float = float("inf")) -> Iterator[Result]:
         jobs = []
@@ -58,7 +62,7 @@ class Runner:
         from harness.execute import memory_needed
 
         runs = 40 if case.stage == "all" else 1
-        timeout = self.timeout or BASE_TIMEOUT + runs * case.flops / _SLOWEST_FLOPS
+        timeout = self.timeout or BASE_TIMEOUT + runs * case.flops / SLOWEST_FLOPS
         return Job(case, timeout, memory_needed(case.entry.problem))
 
 
