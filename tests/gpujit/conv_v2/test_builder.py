@@ -175,3 +175,11 @@ def test_kernels_and_passes_match_onednn(row):
     assert kernel.config == log.config
     assert kernel.plan.split() == log.plan.split()
     assert [result.name for result in check_passes(log) if not result.matched] == []
+
+
+@pytest.mark.parametrize(("width", "status"), [(2, "PASSED"), (1, "FAILED")])
+def test_a_binary_operand_does_not_follow_an_axis_that_moves_to_w(width, status):
+    """oneDNN's fault: with no width, the kernel walks h as w, along which the operand is broadcast."""
+    problem = problem_of(f"--attr-post-ops=add:f32:per_tensor mb2ic8ih5iw{width}oc8kh3kw1")
+
+    assert check_results(problem, build_kernel(problem, GPUS["xe2"])).status == status
