@@ -17,7 +17,7 @@ from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.planner import make_plan
 from gpujit.conv.setup import make_setup
 from gpujit.conv.tiler import ranked_tilings
-from gpujit.errors import BadConfig
+from gpujit.errors import BadConfig, PassError
 from gpujit.hw import Gpu
 from gpujit.kernel import Kernel, Launch
 from gpujit.problem import ConvProblem
@@ -44,9 +44,12 @@ def legal_tilings(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Iterator[str
     setup = make_setup(problem, gpu, parse_overrides(cfg))
     for tiling in _tilings(setup):
         try:
-            yield _build_tiling(setup, tiling, cfg).cfg
+            _build_tiling(setup, tiling, cfg)
         except BadConfig:
             continue
+        except PassError:
+            pass  # a fault and not a misfit: the case is listed, and fails when it is checked
+        yield _with_tiling(cfg, tiling)
 
 
 def _forced_tiling(setup: Setup) -> Tiling | None:
@@ -60,9 +63,12 @@ def _tilings(setup: Setup) -> Iterable[Tiling]:
     return [forced] if (forced := _forced_tiling(setup)) else ranked_tilings(setup)
 
 
+def _with_tiling(text: str, tiling: Tiling) -> str:
+    return " ".join([str(tiling), *[word for word in text.split() if word[:2] not in ("l=", "T=", "i=")]])
+
+
 def _build_tiling(setup: Setup, tiling: Tiling, text: str) -> Kernel:
-    others = [word for word in text.split() if word[:2] not in ("l=", "T=", "i=")]
-    text = " ".join([str(tiling), *others])
+    text = _with_tiling(text, tiling)
     *hopeful, last = configure(setup, tiling)
     for cfg in hopeful:
         try:
