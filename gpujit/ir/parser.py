@@ -225,13 +225,19 @@ class _ExprParser:
         raise ValueError(f"'{head}' with {len(args)} operand(s) is not known")
 
 
+def _integer(text: str) -> Expr:
+    if not -(1 << 63) <= (value := int(text)) < 1 << 63:
+        raise ValueError(f"{text[:40]} does not fit in 64 bits")
+    return Int(value)
+
+
 def _constant(token: str) -> Expr:
     if match := re.fullmatch(r".*@\{(\w+) (\S+)\}", token):
         return Float(float(match[2]), parse_type(match[1]))
     if re.fullmatch(r"-?\d+", token):
-        return Int(int(token))
+        return _integer(token)
     if re.fullmatch(r"\([-\d, ]+\)", token):
-        return _shuffle([Int(int(lane)) for lane in token[1:-1].split(", ")])
+        return _shuffle([_integer(lane) for lane in token[1:-1].split(", ")])
     raise ValueError(f"expected an expression, found '{token.strip()}'")
 
 

@@ -26,6 +26,7 @@ _FLOAT_SPLAT: Final = re.compile(r"[\w\[\]]+\.(f\d+)\S* = (?:bcast\d+\()?-?\d+(?
 _NAME: Final = re.compile(r"(?<![\w.$])[A-Za-z_]\w*")
 _MULTIPLY: Final = re.compile(r"mad(?=x)|dp4a|dpas")
 _SEND: Final = re.compile(rf"(?:{'|'.join(op.value for op in SendOp)})(_2d)?\.(\w*)")
+_SLM: Final = re.compile(r"(?:\w+_)?slm(?:_\d+)*")
 _BUILTINS: Final = frozenset(builtin.value for builtin in Builtin)
 
 
@@ -148,7 +149,7 @@ class _Annotator:
         if not line.startswith("alloc "):
             return f"n={count}"
         name, _, size = line.removeprefix("alloc ").partition("]")[0].partition("[")
-        memory = "global" if size == "0" else "slm" if "slm" in name.split("_") else "grf"
+        memory = "global" if size == "0" else "slm" if _SLM.fullmatch(name) else "grf"
         attributes = partner[1].split()[2:] if partner else []
         like = self.like.get(_keys(line)[-1], ()) if partner is None else [partner[1]]
         if any("permute" in facts for facts in like) and not (partner and f"[{size}]" in partner[0]):
@@ -181,7 +182,7 @@ class _Annotator:
             return _unknown(f"which slots of `{line[:80]}` are enabled")
         masks_each_dword = is_block and re.search(r"boolx|bcast", line)
         lsc = self.evidence.gpu.arch >= Arch.XEHPG and not masks_each_dword
-        return ("slm" if "slm" in buffer.split("_") else "a64") + " lsc" * lsc
+        return ("slm" if _SLM.fullmatch(buffer) else "a64") + " lsc" * lsc
 
     def eltwise_facts(self, name: str) -> str:
         alg = name.replace("_use_dst_for_bwd", "_dst")

@@ -11,7 +11,7 @@ from gpujit.conv.problem import tensor_type, unswapped_operands
 from gpujit.conv_v2.descriptor import parse_descriptor
 from gpujit.conv_v2.pipeline import v2_pipeline
 from gpujit.errors import Unimplemented
-from gpujit.hw import GPUS, Gpu
+from gpujit.hw import Gpu
 from gpujit.ir.context import Context
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.conv_pipeline import conv_pipeline
@@ -21,7 +21,7 @@ from gpujit.problem import ConvProblem
 from harness.corpus import parse_problem
 from harness.logs.kernel_log import KernelLog
 
-_EXEC_CONFIG: Final = re.compile(r"(\w+),.* SIMD: (\d+), regs: (\d+)")
+_EXEC_CONFIG: Final = re.compile(r".* SIMD: (\d+), regs: (\d+)")
 _OPERAND_IN_SLM: Final = re.compile(r"^ *alloc [ab]_slm\[(\d+)\]", re.MULTILINE)
 _REDUCED_DIMS: Final = {"dst": "ic kd kh kw", "src": "oc kd kh kw", "wei": "mb od oh ow"}  # by the output
 
@@ -32,11 +32,14 @@ def recorded_pipeline(log: KernelLog) -> tuple[list[Step], Context]:
         raise Unimplemented("running single passes on a log that has no annotated stages")
     if "Command" in log.config:
         desc = parse_descriptor(log.config["Command"])
-        return [step for step in v2_pipeline(desc) if step.when], Context(GPUS[log.gpu], desc.simd, desc.regs)
+        return [step for step in v2_pipeline(desc) if step.when], Context(log.device, desc.simd, desc.regs)
     if (exec_config := _EXEC_CONFIG.match(log.config.get("Exec config", ""))) is None:
         raise Unimplemented("running single passes on a log that has no configuration")
-    context = Context(GPUS[exec_config[1].lower()], int(exec_config[2]), int(exec_config[3]))
-    return [step for step in _steps(log, context.gpu) if step.when], context
+    context = Context(log.device, int(exec_config[1]), int(exec_config[2]))
+    try:
+        return [step for step in _steps(log, context.gpu) if step.when], context
+    except (KeyError, ValueError) as error:
+        raise Unimplemented(f"running single passes on a configuration with no usable {error}") from None
 
 
 def _steps(log: KernelLog, gpu: Gpu) -> tuple[Step, ...]:

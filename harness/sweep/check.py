@@ -48,7 +48,7 @@ def check_case(case: Case, settings: Settings = Settings(), threads: int = 1) ->
     try:
         _check(case, result, settings, threads)
     except Exception as error:
-        result.status, result.kind, reason = _explain(error)
+        result.status, result.kind, reason = explain_error(error)
         result.reason = "; ".join(filter(None, (reason, result.reason)))
     result.seconds = round(time.perf_counter() - start, 4)
     return result
@@ -241,7 +241,10 @@ def _replay(
     from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
 
     with _timed(result, "parsing"):
-        kernel = kernel_from_log(log, problem)
+        try:
+            kernel = kernel_from_log(log, problem)
+        except ValueError as error:  # in the IR or in the configuration
+            raise _Stop(Status.FAILED, "garbled log", str(error)) from None
         stages = None
         if stage == "all":
             stages = [*stages_from_log(log), Stage("kernel", kernel.body)]
@@ -277,7 +280,7 @@ def _simulate(
         result.first_wrong_stage = stage_labels(stage.name for stage in stages)[verdict.first_wrong_stage]
 
 
-def _explain(error: Exception) -> tuple[Status, str, str]:
+def explain_error(error: Exception) -> tuple[Status, str, str]:
     match error:
         case _Stop():
             status, kind, reason = error.args
