@@ -17,6 +17,7 @@ _COMMANDS: Final = {
     "diff": "sweeps",
     "replay": "sweeps",
     "ir": "ir",
+    "triage": "triage",
     "report": "report",
     "generate": "generate",
     "record": "record",

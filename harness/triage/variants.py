@@ -1,0 +1,285 @@
+"""The ways to make a case simpler, and the order that says which of two is smaller.
+
+A case has traits, which it can lose (a bias, padding, a cfg override), and knobs, which are numbers
+that can fall (the batch, a kernel's width, a tile's size).
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, Final, NamedTuple
+
+from gpujit.hw import Gpu
+from gpujit.ir.types import F32, S32
+from gpujit.problem import (
+    Attributes,
+    Axis,
+    BinaryPostOp,
+    ConvProblem,
+    Direction,
+    EltwisePostOp,
+    PoolProblem,
+    PostOp,
+    PreluPostOp,
+    Problem,
+    Quantization,
+    SumPostOp,
+)
+from harness.corpus import format_problem, parse_entry
+from harness.errors import InputError
+from harness.sweep.cases import flops
+
+_TILING_KEYS: Final = ("l", "T", "i", "cuts")
+_PLAINEST_POST_OP: Final = EltwisePostOp("linear", 1.0, 1.0)  # changes every value, zero included
+_WITHOUT_BIAS: Final = {Direction.FWD_B: Direction.FWD_D, Direction.BWD_WB: Direction.BWD_W}
+_TILE: Final = re.compile(r"([a-z]+)(\d+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    problem: Problem
+    gpu: Gpu
+    cfg: str = ""
+
+    @property
+    def command(self) -> str:
+        """A shell line, which a batch file also takes as it is."""
+        cfg = ["--cfg", self.cfg] if self.cfg else []
+        return shlex.join(
+            ["gpujit", "run", "--gpu", self.gpu.name, *cfg, *format_problem(self.problem).split()]
+        )
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The cfg's `key=value` words. A v2 descriptor is one whole, and has none."""
+        return {} if "--" in self.cfg else dict(word.partition("=")[::2] for word in self.cfg.split())
+
+    def with_settings(self, settings: dict[str, str]) -> Variant:
+        return replace(self, cfg=" ".join(f"{key}={value}" for key, value in settings.items()))
+
+    def without(self, *keys: str) -> Variant:
+        return self.with_settings({key: value for key, value in self.settings.items() if key not in keys})
+
+    def untiled(self) -> Variant:
+        """With the tiling left to our tiler."""
+        return self.without(*_TILING_KEYS)
+
+    def having(self, **fields: Any) -> Variant:
+        return replace(self, problem=replace(self.problem, **fields))
+
+    def checked(self) -> Variant | None:
+        """As its command would be read, or None if oneDNN would refuse it."""
+        try:
+            entry = parse_entry(format_problem(self.problem))
+        except InputError:
+            return None
+        return None if entry.status else replace(self, problem=entry.problem)
+
+
+class Knob(NamedTuple):
+    name: str
+    value: int
+    least: int
+    turned: Callable[[int], Variant]
+
+
+def size_of(variant: Variant) -> tuple[int, ...]:
+    """Fewer traits come first, since a reader has to think about each of them."""
+    problem = variant.problem
+    return (
+        sum(1 for _ in simplifications(variant)),
+        flops(problem),
+        prod(problem.dst_shape),
+        sum(knob.value for knob in shape_knobs(variant)),
+        sum(knob.value - 1 for knob in tiling_knobs(variant)),
+        prod(int(size) for _, size in _TILE.findall(variant.settings.get("i", ""))),
+    )
+
+
+def traits_of(variant: Variant) -> frozenset[str]:
+    return frozenset(trait for trait, _ in simplifications(variant))
+
+
+def simplifications(variant: Variant) -> Iterator[tuple[str, Variant]]:
+    """Each trait, with the case that has lost one instance of it."""
+    yield from _simpler_attributes(variant)
+    yield from _simpler_tensors(variant)
+    yield from _simpler_axes(variant)
+    for key in variant.settings:
+        if key not in _TILING_KEYS:
+            yield f"cfg {key}=", variant.without(key)
+
+
+def _simpler_attributes(variant: Variant) -> Iterator[tuple[str, Variant]]:
+    attrs, plain = variant.problem.attrs, Attributes()
+
+    def having(**fields: Any) -> Variant:
+        return variant.having(attrs=replace(attrs, **fields))
+
+    for index, op in enumerate(attrs.post_ops):
+        before, after = attrs.post_ops[:index], attrs.post_ops[index + 1 :]
+        yield "post-ops", having(post_ops=before + after)
+        for trait, simpler in _simpler_post_ops(op):
+            yield trait, having(post_ops=(*before, simpler, *after))
+    for suffix, usual_type in (("scales", F32), ("zero_points", S32)):
+        for field in (f"{tensor}_{suffix}" for tensor in ("src", "wei", "dst")):
+            given: Quantization | None = getattr(attrs, field)
+            if given is None:
+                continue
+            name = field.replace("_", " ")
+            yield name, having(**{field: None})
+            if given.mask:
+                yield f"per-channel {name}", having(**{field: replace(given, mask=0, value=2.0)})
+            if given.host_scalar:
+                yield f"host-scalar {name}", having(**{field: replace(given, host_scalar=False)})
+            if given.type is not usual_type:
+                yield f"narrow {name}", having(**{field: replace(given, type=usual_type)})
+    for field in ("fpmath", "acc_mode", "deterministic"):
+        if getattr(attrs, field) != getattr(plain, field):
+            yield field.replace("_", "-"), having(**{field: getattr(plain, field)})
+
+
+def _simpler_post_ops(op: PostOp) -> Iterator[tuple[str, PostOp]]:
+    if isinstance(op, EltwisePostOp):
+        if op != _PLAINEST_POST_OP:
+            yield f"{op.alg} post-op", _PLAINEST_POST_OP
+    elif isinstance(op, SumPostOp):
+        yield "sum post-op", _PLAINEST_POST_OP
+        if op != SumPostOp():
+            yield "sum with parameters", SumPostOp()
+    else:
+        yield f"{'binary' if isinstance(op, BinaryPostOp) else 'prelu'} post-op", _PLAINEST_POST_OP
+        if op.mask:
+            yield "post-op tensor", replace(op, mask=0)
+        if isinstance(op, BinaryPostOp) and (op.type, op.tag) != (F32, "any"):
+            yield "post-op type or layout", replace(op, type=F32, tag="any")
+
+
+def _simpler_tensors(variant: Variant) -> Iterator[tuple[str, Variant]]:
+    problem = variant.problem
+    types = [f"{name}_type" for name in ("src", "wei", "dst") if hasattr(problem, f"{name}_type")]
+    if any(getattr(problem, field) is not F32 for field in types[:-1]):
+        yield "inputs not f32", variant.having(**dict.fromkeys(types, F32))
+    if problem.dst_type not in (F32, problem.src_type):
+        yield "a dst type of its own", variant.having(dst_type=F32)
+        yield "a dst type of its own", variant.having(dst_type=problem.src_type)
+    if isinstance(problem, PoolProblem):
+        if problem.alg != "max":
+            yield "averaging", variant.having(alg="max")
+        if problem.tag != "axb":
+            yield "a layout other than axb", variant.having(tag="axb")
+        return
+    if problem.bia_type:
+        direction = _WITHOUT_BIAS.get(problem.direction, problem.direction)
+        yield "bias", variant.having(bia_type=None, direction=direction)
+    if not problem.direction.is_forward:
+        forward = Direction.FWD_B if problem.bia_type else Direction.FWD_D
+        yield problem.direction.name[:5], variant.having(direction=forward)
+    for name in ("src", "wei", "dst"):
+        if getattr(problem, f"{name}_tag") != "any" or getattr(problem, f"{name}_strides"):
+            yield "given layouts", variant.having(**{f"{name}_tag": "any", f"{name}_strides": ()})
+    if problem.has_groups:
+        yield "groups", _without_groups(variant, problem)
+
+
+def _without_groups(variant: Variant, problem: ConvProblem) -> Variant:
+    attrs = problem.attrs
+    if attrs.wei_scales and attrs.wei_scales.mask:
+        attrs = replace(attrs, wei_scales=replace(attrs.wei_scales, mask=1))
+    one = _with_groups(variant, problem, 1)
+    return one.having(has_groups=False, wei_tag="any", wei_strides=(), attrs=attrs)
+
+
+def _with_groups(variant: Variant, problem: ConvProblem, groups: int) -> Variant:
+    ic, oc = (channels // problem.groups * groups for channels in (problem.ic, problem.oc))
+    return variant.having(groups=groups, ic=ic, oc=oc)
+
+
+def _simpler_axes(variant: Variant) -> Iterator[tuple[str, Variant]]:
+    axes = variant.problem.axes
+    for index, axis in enumerate(axes):
+        if len(axes) > 1:
+            yield "several axes", _without_axis(variant, index)
+        reshaped = partial(_reshaped, variant, index)
+        if axis.kernel > 1:
+            yield "a window", reshaped(kernel=1, dilation=0)
+        if axis.padding or axis.right_padding > 0:
+            yield "padding", reshaped(padding=0, right_padding=min(axis.right_padding, 0))
+        if axis.stride > 1:
+            yield "stride", reshaped(stride=1)
+        if axis.dilation:
+            yield "dilation", reshaped(dilation=0)
+
+
+def _without_axis(variant: Variant, index: int) -> Variant:
+    problem, kept = variant.problem, (1 << 2 + index) - 1
+    post_ops = tuple(
+        replace(op, mask=op.mask & kept | op.mask >> 1 & ~kept)
+        if isinstance(op, BinaryPostOp | PreluPostOp)
+        else op
+        for op in problem.attrs.post_ops
+    )
+    axes = problem.axes[:index] + problem.axes[index + 1 :]
+    return variant.having(axes=axes, attrs=replace(problem.attrs, post_ops=post_ops))
+
+
+def _reshaped(variant: Variant, index: int, right_padding: int | None = None, **fields: int) -> Variant:
+    """The input is whatever gives this output, so that no change adds padding on the right."""
+    axes = variant.problem.axes
+    old, new = axes[index], replace(axes[index], **fields)
+    left, right = new.padding, old.right_padding if right_padding is None else right_padding
+    if max(old.padding, old.right_padding) < old.extent:  # every window still touches the input
+        left, right = min(left, new.extent - 1), min(right, new.extent - 1)
+    size = (new.output - 1) * new.stride + new.extent - left - max(right, 1 - new.stride)
+    axis = Axis(max(size, 1), new.output, new.kernel, new.stride, left, new.dilation)
+    return variant.having(axes=(*axes[:index], axis, *axes[index + 1 :]))
+
+
+def shape_knobs(variant: Variant) -> Iterator[Knob]:
+    """Those that save the most work come first."""
+    problem = variant.problem
+
+    def along(index: int, field: str, sign: int = 1) -> Callable[[int], Variant]:
+        return lambda n: _reshaped(variant, index, **{field: sign * n})
+
+    axes = list(zip(range(3), "dhw"[-len(problem.axes) :], problem.axes, strict=False))
+    yield Knob("mb", problem.mb, 1, lambda n: variant.having(mb=n))
+    for index, letter, axis in axes:
+        yield Knob(f"o{letter}", axis.output, 1, along(index, "output"))
+    if isinstance(problem, ConvProblem):
+        groups = problem.groups
+        yield Knob("g", groups, 1, partial(_with_groups, variant, problem))
+        suffix = " in a group" * (groups > 1)
+        yield Knob(f"oc{suffix}", problem.oc // groups, 1, lambda n: variant.having(oc=n * groups))
+        yield Knob(f"ic{suffix}", problem.ic // groups, 1, lambda n: variant.having(ic=n * groups))
+    else:
+        yield Knob("ic", problem.ic, 1, lambda n: variant.having(ic=n))
+    for index, letter, axis in axes:
+        yield Knob(f"k{letter}", axis.kernel, 1, along(index, "kernel"))
+        yield Knob(f"s{letter}", axis.stride, 1, along(index, "stride"))
+        yield Knob(f"d{letter}", axis.dilation, 0, along(index, "dilation"))
+        yield Knob(f"p{letter}", axis.padding, 0, along(index, "padding"))
+        right = axis.right_padding
+        name = f"right padding of {letter}" if right >= 0 else f"unread end of i{letter}"
+        yield Knob(name, abs(right), 0, along(index, "right_padding", 1 if right >= 0 else -1))
+
+
+def tiling_knobs(variant: Variant) -> Iterator[Knob]:
+    """Only a tiler picks `i=`: with a register tile that none would, a kernel can fail for that alone."""
+    settings = variant.settings
+
+    def resized(key: str, dim: str, size: int) -> Variant:
+        sizes = dict(_TILE.findall(settings[key])) | {dim: str(size)}
+        text = "".join(f"{name}{n}" for name, n in sizes.items() if n != "1")
+        return variant.with_settings(settings | {key: text or "x"})
+
+    for key in ("u", "l", "T"):
+        for dim, size in _TILE.findall(settings.get(key, "")):
+            yield Knob(f"{dim} in {key}=", int(size), 1, partial(resized, key, dim))
+    if settings.get("cuts", "").isdecimal():
+        yield Knob("cuts", int(settings["cuts"]) + 1, 1, lambda n: replace(variant, cfg=f"cuts={n - 1}"))
