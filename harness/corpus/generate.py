@@ -24,12 +24,15 @@ from gpujit.problem import (
     Quantization,
     SumPostOp,
 )
+from harness.corpus.twists import TWISTS, for_v2
 from harness.corpus.validity import find_refusal
 
 MAX_MULTIPLIES: Final = 2**27
 MAX_ELEMENTS: Final = 2**21
 _FAVOURED_SHARE: Final = 0.7
 _POOL_SHARE: Final = 0.2
+_TWISTED_SHARE: Final = 0.35
+_V2_SHARE: Final = 0.05
 
 _FORWARD: Final = (Direction.FWD_B, Direction.FWD_B, Direction.FWD_I, Direction.FWD_I, Direction.FWD_D)
 _BACKWARD_WEIGHTS: Final = (Direction.BWD_W, Direction.BWD_WB)
@@ -128,7 +131,7 @@ def generate(
         is_pool = recipe is None and drawer.chance(_POOL_SHARE)
         # Draw the same kind again, or the kinds that are often too large would be rare.
         while True:
-            problem = drawer.pool() if is_pool else drawer.conv(recipe or _Recipe())
+            problem = drawer.pool() if is_pool else drawer.conv(recipe) if recipe else drawer.any_conv()
             if problem not in seen and _is_small(problem) and not find_refusal(problem):
                 break
         seen.add(problem)
@@ -182,6 +185,12 @@ class _Drawer:
                 [size for size in (16, 32, 48, 64, 96, 128, 192, 256, 512, 1024) if size <= most]
             )
         return self.pick((1, 3, 4, 8)) if self.chance(0.2) else self.rng.randint(2, min(most, 100))
+
+    def any_conv(self) -> ConvProblem:
+        problem = self.conv(_Recipe())
+        if self.chance(_TWISTED_SHARE):
+            problem = self.pick(TWISTS)(problem, self.rng)
+        return for_v2(problem) if self.is_recent and self.chance(_V2_SHARE) else problem
 
     def conv(self, recipe: _Recipe) -> ConvProblem:
         direction = self.pick(recipe.directions)

@@ -4,6 +4,7 @@ import pytest
 
 from gpujit.conv.overrides import Overrides
 from gpujit.conv.setup import make_setup
+from gpujit.conv_v2.problem import read_problem
 from gpujit.errors import Declined
 from gpujit.hw import GPUS
 from gpujit.pool.config import Pool, check_supported
@@ -29,7 +30,9 @@ def test_problems_are_valid_and_survive_formatting():
 
 def is_taken(problem, gpu):
     try:
-        if isinstance(problem, ConvProblem):
+        if isinstance(problem, ConvProblem) and problem.v2:
+            read_problem(problem, gpu)
+        elif isinstance(problem, ConvProblem):
             make_setup(problem, gpu, Overrides())
         else:
             check_supported(Pool(problem, gpu))
@@ -40,7 +43,7 @@ def is_taken(problem, gpu):
 
 @pytest.mark.parametrize("gpu", GPUS.values(), ids=list(GPUS))
 def test_most_problems_reach_the_ir_generator(gpu):
-    assert sum(is_taken(problem, gpu) for problem in generate(4, 200)) >= 160
+    assert sum(is_taken(problem, gpu) for problem in generate(4, 500)) >= 400
 
 
 def test_wanted_features_are_favoured():
@@ -49,3 +52,11 @@ def test_wanted_features_are_favoured():
 
     assert count({"a name with no recipe"}) == count(()) < 20
     assert count({"zp_wei"}) > 100
+
+
+def test_rare_features_occur():
+    convolutions = [problem for problem in generate(6, 600) if isinstance(problem, ConvProblem)]
+    assert any(problem.v2 for problem in convolutions)
+    assert any(problem.src_strides for problem in convolutions)
+    assert any(problem.attrs.deterministic for problem in convolutions)
+    assert any(axis.padding >= axis.extent for problem in convolutions for axis in problem.axes)
