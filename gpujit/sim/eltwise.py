@@ -18,9 +18,9 @@ LOG, POW, ROUND, HARDSWISH, HARDSIGMOID, MISH = range(9, len(ELTWISE_ALGORITHMS)
 def apply_eltwise(algorithm: int, values: Any, count: int, parameters: Any) -> None:
     alpha, beta = np.float64(parameters[0]), np.float64(parameters[1])
     for i in range(count):
-        x = np.float64(values[i])
+        x: Any = np.float64(values[i])
         if algorithm == ELU:
-            y = x if x > 0 else alpha * math.expm1(x)
+            y: Any = x if x > 0 else alpha * math.expm1(x)
         elif algorithm == TANH:
             y = math.tanh(x)
         elif algorithm == SQRT:

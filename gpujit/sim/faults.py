@@ -43,7 +43,7 @@ class Thread(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """As much as applies. A fault that is found before the launch has no thread, since it is every thread's."""
+    """As much as applies. A fault found before the launch is every thread's, so it names none."""
 
     line: int = 0  # in the printed IR, from 1
     statement: str = ""

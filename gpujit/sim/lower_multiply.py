@@ -1,4 +1,4 @@
-"""Runs of mad and dpas to instructions. A run's operands are widened once, then one instruction does it all."""
+"""Runs of mad and dpas to instructions. A run's operands are widened once for all of it."""
 
 from __future__ import annotations
 
@@ -25,6 +25,12 @@ _ZERO: Final = Int(0)
 
 def _base(pointer: Expr | None) -> Expr | None:
     return pointer.base if type(pointer) is Ptr else pointer
+
+
+def _may_overlap(call: Call) -> bool:
+    """Whether writing part of dst may change an operand of the rest."""
+    operands = call.args[SRC1:] if call.args[ACC] is call.args[DST] else call.args[ACC:]
+    return _base(call.args[DST]) in map(_base, operands)
 
 
 def _shape(func: Dpas | Mad) -> object:
@@ -132,6 +138,8 @@ class MultiplyLowering:
         lanes = next((n for k, n in bc.MAD_SHAPES if k == kind and func.simd % n == 0), 0)
         operands.sort(key=lambda operand: operand[2] > 0)
         if not lanes or not operands[1][2] or any(t.is_int != func.dst_type.is_int for _, t, _ in operands):
+            return self._mad_as_stores(calls, func)
+        if func.simd > lanes and any(_may_overlap(call) for call in calls):
             return self._mad_as_stores(calls, func)
         columns = []
         for position, type_, stride in operands:

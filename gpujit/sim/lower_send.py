@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from gpujit.arith import round_up_pow2
 from gpujit.errors import Unimplemented
@@ -46,7 +46,7 @@ class SendLowering:
 
     def lower(self, call: Call, send: Send) -> None:
         asm, registers = self.asm, self.registers
-        args = (*call.args, *[None] * (7 - len(call.args)))
+        args: tuple[Any, ...] = (*call.args, *[None] * (7 - len(call.args)))
         memory = args[MEM].base if type(args[MEM]) is Ptr else args[MEM]
         if type(memory) is not Var or args[WHERE] is None:
             raise asm.fault(Kind.MALFORMED, "a message needs a buffer and an address")
@@ -105,9 +105,8 @@ class SendLowering:
             return self.exprs.value(Binary(Op.MUL, Cast(S64, Load(U32, header, 8)), Int(16)))
         return self.exprs.value(Load(U32.x(send.slots), header))
 
-    def _address(self, send: Send, args: tuple[Expr | None, ...]) -> int:
+    def _address(self, send: Send, args: tuple[Any, ...]) -> int:
         asm, exprs, memory, offset = self.asm, self.exprs, args[MEM], args[WHERE]
-        assert memory is not None and offset is not None, "checked by the caller"
         address = exprs.value_as(Binary(Op.ADD, Cast(U64, memory), offset), U64.x(send.slots))
         if (block := send.block_2d) is None:
             return address

@@ -33,7 +33,7 @@ class Registers:
     def resolve(self, pointer: Expr | None) -> tuple[RegisterBuffer, int]:
         offset = 0
         if type(pointer) is Ptr and type(pointer.offset) is Int:
-            pointer, offset = pointer.base, pointer.offset.value
+            offset, pointer = pointer.offset.value, pointer.base
         if type(pointer) is not Var or (buffer := self.buffers.get(pointer)) is None:
             raise self.assembler.fault(Kind.MALFORMED, f"{pointer} is not a place in registers here")
         return buffer, offset

@@ -10,6 +10,7 @@ from typing import Final
 
 import numpy as np
 
+from gpujit.ir.dtypes import numpy_type
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Launch, Triple
@@ -19,7 +20,7 @@ from gpujit.sim.faults import Fault, Kind, Site, Thread
 from gpujit.sim.intrinsics import STAMP_SHIFT
 from gpujit.sim.lower import Program, lower
 from gpujit.sim.run import Buffer, Run
-from gpujit.sim.tensors import Array, numpy_type
+from gpujit.sim.tensors import Array
 
 # In every type, the first is NaN or -1 and the second is large, so no min, max or product hides both.
 _POISONS: Final = (0xFF, 0x7B)
@@ -46,7 +47,7 @@ def _digits(number: int, sizes: Triple) -> Triple:
 
 
 class Simulation:
-    """One kernel body on given arguments. Only a `final` body is held to the GPU's registers and SLM."""
+    """One body on given arguments. Only a `final` one is held to the GPU's registers and SLM."""
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class Simulation:
         return lower(self.body, self.launch, self.buffers, self.scalars)
 
     def run(self, threads: int = 1) -> Outcome:
-        """Raises `Unimplemented` for an instruction that we lack. Any other trouble is the outcome's fault."""
+        """Raises `Unimplemented` for an instruction that we lack. Any other trouble is in the outcome."""
         outcome = Outcome()
         try:
             first = self._run_to_end(_POISONS[0], threads)
@@ -88,7 +89,7 @@ class Simulation:
         return outcome
 
     def probe_addresses(self) -> Fault | None:
-        """For tensors too large to hold: run a few groups on hollow buffers, for the faults that stop a launch."""
+        """For tensors too large to hold: run a few groups on hollow buffers, to see if one stops."""
         last = prod(self.launch.groups) - 1
         try:
             self._check_budget()
@@ -205,7 +206,7 @@ class Simulation:
         return Fault(Kind.WRITE_RACE, f"{cause}: {writer.thread}, at IR line {writer.line}", site)
 
     def _review_reads(self, run: Run, notes: list[str]) -> list[str]:
-        """Adds the run's oddities to `notes`. Returns each way in which it may have read undefined data, the likeliest first."""
+        """Adds oddities to `notes`. Returns the reads that may have got undefined data, likeliest first."""
         reads = []
         for index, used in enumerate(self.program.buffers):
             rows = [rows[index].tolist() for rows in run.buffer_records if rows[index, bc.STRAY_LINE]]
@@ -234,37 +235,31 @@ class Simulation:
                 notes.append(note)
         return reads
 
-    def _elements_among(self, name: str, flagged: Array, unit: int, with_padding: bool) -> Array:
-        """The byte offsets of the elements that lie in flagged pieces of `unit` bytes."""
-        tensor = self.buffers[name].tensor
-        size = tensor.layout.type.size
-        pieces = np.flatnonzero(flagged)[:, None] * unit + np.arange(0, unit, size)
-        offsets = np.unique(pieces[pieces < tensor.size] // size) * size
-        coordinates = tensor.coordinates(offsets)
-        inside = (coordinates >= 0) & (coordinates < (tensor.padded_shape if with_padding else tensor.shape))
-        return np.asarray(offsets[inside.all(axis=1)])
-
     def _check_written(self, run: Run, name: str) -> None:
         buffer, tags = self.buffers[name], run.writers[name]
         if not buffer.must_be_written or np.count_nonzero(tags) == tags.size:
             return
-        granule = run.granules[name]
-        offsets = self._elements_among(
-            name, tags == 0, granule, buffer.padding_must_be_zero and buffer.data is None
+        granule, size = run.granules[name], buffer.tensor.layout.type.size
+        unwritten = (
+            np.repeat(tags == 0, max(1, granule // size)).reshape(-1, max(1, size // granule)).any(axis=1)
         )
-        if offsets.size:
-            cause = f"no thread writes {offsets.size} elements of {name}"
-            raise Fault(Kind.UNWRITTEN, cause, self._site(0, None, name, int(offsets[0])))
+        count, first = buffer.tensor.find(unwritten, buffer.padding_must_be_zero and buffer.data is None)
+        if count:
+            raise Fault(
+                Kind.UNWRITTEN,
+                f"no thread writes {count} elements of {name}",
+                self._site(0, None, name, first),
+            )
 
     def _check_defined(self, first: Run, second: Run, reads: list[str]) -> None:
         for name in first.writers:
-            if np.array_equal(first.memory[name], second.memory[name]):
-                continue
-            differs = first.memory[name] != second.memory[name]
-            offsets = self._elements_among(name, differs, 1, self.buffers[name].padding_must_be_zero)
-            if offsets.size:
-                cause = f"undefined data reaches {offsets.size} elements of {name}, after {reads[0]}"
-                raise Fault(Kind.UNINITIALIZED, cause, self._writer(name, int(offsets[0])))
+            buffer = self.buffers[name]
+            bits = f"u{buffer.tensor.layout.type.size}"
+            differs = first.memory[name].view(bits) != second.memory[name].view(bits)
+            count, offset = buffer.tensor.find(differs, buffer.padding_must_be_zero)
+            if count:
+                cause = f"undefined data reaches {count} elements of {name}, after {reads[0]}"
+                raise Fault(Kind.UNINITIALIZED, cause, self._writer(name, offset))
 
     def _check_padding(self, name: str, bits: Array) -> None:
         tensor = self.buffers[name].tensor

@@ -5,28 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from gpujit.ir.dtypes import numpy_type
 from gpujit.ir.expr import as_int
 from gpujit.ir.layout import DIMS, Block, Layout
-from gpujit.ir.types import Type
 
 Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
 
-_FLOATS: Final = {
-    "bf8": ml_dtypes.float8_e5m2,
-    "hf8": ml_dtypes.float8_e4m3fn,
-    "bf16": ml_dtypes.bfloat16,
-    "tf32": np.float32,
-}
-
-
-def numpy_type(type_: Type) -> np.dtype[Any]:
-    letter = "f" if type_.is_float else "i" if type_.is_signed else "u"
-    return np.dtype(_FLOATS.get(type_.kind) or f"{letter}{type_.base.size}")
+_PLACES_AT_A_TIME: Final = 1 << 18
 
 
 def aligned_zeros(size: int) -> Bytes:
@@ -89,7 +78,7 @@ class Tensor:
         return data
 
     def unpack_padded(self, data: Bytes) -> Array:
-        """The bits of each element, as unsigned integers. A view of `data` if the layout has no inner blocks."""
+        """The bits of each element as unsigned integers; a view, unless the layout has inner blocks."""
         source = self._by_block(data, np.dtype(f"u{self.layout.type.size}"))
         if len({block.dim for block in self._blocks()}) == source.ndim:
             return source.reshape(self.padded_shape)
@@ -106,8 +95,22 @@ class Tensor:
             inner = [b.size for b in blocks if b.dim == block.dim and b.stride < block.stride]
             result[:, DIMS.index(block.dim)] += rest // block.stride * int(np.prod(inner))
             rest = rest % block.stride
-        result[rest != 0, -1] = np.iinfo(np.int32).max  # in a gap between strides
+        # What is left lies in a gap between strides, or past a tensor of one element.
+        result[:, -1] += np.where(rest != 0, self.padded_shape[-1] - 1 + rest, 0)
         return result
+
+    def find(self, flags: Array, with_padding: bool) -> tuple[int, int]:
+        """Of the flagged places in memory, how many hold elements, and the byte offset of the first."""
+        count, first, limits = 0, 0, self.padded_shape if with_padding else self.shape
+        for start in range(0, flags.size, _PLACES_AT_A_TIME):
+            places = start + np.flatnonzero(flags[start : start + _PLACES_AT_A_TIME])
+            offsets = places * self.layout.type.size
+            coordinates = self.coordinates(offsets)
+            offsets = offsets[((coordinates >= 0) & (coordinates < limits)).all(axis=1)]
+            if offsets.size and not count:
+                first = int(offsets[0])
+            count += offsets.size
+        return count, first
 
     def coordinate(self, offset: int) -> tuple[int, ...]:
         return tuple(self.coordinates(np.array([offset]))[0].tolist())

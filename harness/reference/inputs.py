@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
@@ -45,7 +46,7 @@ class _Values:
     amplitude: int
     centre: int = 0  # the zero point
     density: float = 1.0  # the others equal the centre
-    spikes: range = range(0)
+    spikes: Sequence[float] = ()
     spike_rate: float = 0.0
 
     @property
@@ -53,12 +54,17 @@ class _Values:
         steps = [step for size in range(1, self.amplitude + 1) for step in (size, -size)]
         if not self.type.is_int:
             return steps
+        if self.type.is_signed and self.amplitude <= self.centre <= _LARGEST_AMPLITUDE:
+            # With no negative value, s8 would pass for u8.
+            steps += (self.centre + 1, -self.centre - 1)
         return [step for step in steps if self.type.min <= self.centre + step <= self.type.max]
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         choices = self.centre + np.array(self.offsets)
         extremes = [choices.min(), choices.max(), *self.spikes[-1:]]
-        carrier = next(t for t in (np.int8, np.uint8, np.int16, np.int32) if _holds(t, extremes))
+        carrier = next(
+            (t for t in (np.int8, np.uint8, np.int16, np.int32) if _holds(t, extremes)), np.float32
+        )
         size = min(count, _PERIOD)
         values = choices.astype(carrier)[rng.integers(len(choices), size=size, dtype=np.uint8)]
         if self.density < 1:
@@ -69,8 +75,8 @@ class _Values:
         return _repeat(values, count)
 
 
-def _holds(carrier: type[np.integer], values: list[int]) -> bool:
-    return all(np.iinfo(carrier).min <= value <= np.iinfo(carrier).max for value in values)
+def _holds(carrier: type[np.integer], values: list[float]) -> bool:
+    return all(value % 1 == 0 and np.iinfo(carrier).min <= value <= np.iinfo(carrier).max for value in values)
 
 
 def _repeat(values: Array, count: int) -> Array:
@@ -253,15 +259,18 @@ def _centred(problem: ConvProblem, name: str, amplitude: int) -> _Values:
     return _Values(kind, amplitude, min(max(int(zero_point.value), kind.min), kind.max))
 
 
-def _spikes(problem: ConvProblem, kind: Type) -> range:
+def _spikes(problem: ConvProblem, kind: Type) -> Sequence[float]:
     """Values that the next narrower type would change: s8 for u8, tf32 for f32, an f16 sum for f16."""
     attrs, output = problem.attrs, next(iter(output_types(problem).values()))
     if output.is_float and output.bits == 8:
         return range(0)  # they would overflow
     if kind is U8:
         return range(128, 256)
-    if _has_curve(problem) or attrs.fpmath != "strict" or attrs.acc_mode not in ("strict", "f32"):
+    if attrs.fpmath != "strict" or attrs.acc_mode not in ("strict", "f32"):
         return range(0)
     if kind is F16 and output in (F16, F32):
-        return range(1025, 2048, 2)
+        # A curve is flat far from zero, so there the same eleven bits stand for a number below 2.
+        return [n / 1024 for n in range(1025, 2048, 2)] if _has_curve(problem) else range(1025, 2048, 2)
+    if _has_curve(problem):
+        return range(0)
     return range(2049, 4096, 2) if kind in (F32, F64) and output in (F32, F64, S32) else range(0)

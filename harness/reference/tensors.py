@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Final, TypeAlias
+from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gpujit.ir.dtypes import numpy_type
 from gpujit.ir.types import Type
 from gpujit.problem import PoolProblem, Problem
 
 Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = Mapping[str, Array]  # by the name of the kernel's argument
-
-_NUMPY_TYPES: Final[dict[str, Any]] = {
-    **{"f64": np.float64, "f32": np.float32, "tf32": np.float32, "f16": np.float16},
-    **{"bf16": ml_dtypes.bfloat16, "bf8": ml_dtypes.float8_e5m2, "hf8": ml_dtypes.float8_e4m3fn},
-    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
-
-
-def numpy_type(kind: Type) -> np.dtype[Any]:
-    return np.dtype(_NUMPY_TYPES[kind.kind])
 
 
 def output_types(problem: Problem) -> dict[str, Type]:
