@@ -17,8 +17,9 @@ from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.planner import make_plan
 from gpujit.conv.setup import make_setup
 from gpujit.conv.tiler import ranked_tilings
-from gpujit.errors import BadConfig, PassError
+from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
+from gpujit.ir.expr import building
 from gpujit.kernel import Kernel, Launch
 from gpujit.problem import ConvProblem
 
@@ -44,10 +45,13 @@ def legal_tilings(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Iterator[str
     setup = make_setup(problem, gpu, parse_overrides(cfg))
     for tiling in _tilings(setup):
         try:
-            _build_tiling(setup, tiling, cfg)
+            with building():
+                _build_tiling(setup, tiling, cfg)
         except BadConfig:
             continue
-        except PassError:
+        except (Declined, Unimplemented):
+            raise
+        except Exception:
             pass  # a fault and not a misfit: the case is listed, and fails when it is checked
         yield _with_tiling(cfg, tiling)
 

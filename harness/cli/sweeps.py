@@ -17,6 +17,7 @@ from harness.logs.catalog import LogRef, find_logs
 from harness.logs.kernel_log import FIRST_PASSES
 from harness.sweep.cases import DEFAULT_GPU, Mode, cases_against, log_cases, plan_run
 from harness.sweep.check import Settings
+from harness.sweep.runner import all_cores
 
 
 def _tiling_count(text: str) -> int | None:
@@ -62,9 +63,8 @@ def run(
     entries = list(read_entries(args, options.warn)) if args else None
     if entries and all(entry.listed for entry in entries) and not rest["out"]:
         list_problems(entries)
-    cases = plan_run(
-        entries, gpus or (), cfg, None if no_refs and not refs else refs, tilings or 0, options.warn
-    )
+    logs, cores = None if no_refs and not refs else refs, rest["jobs"] or all_cores()
+    cases = plan_run(entries, gpus or (), cfg, logs, tilings or 0, options.warn, cores)
     sweep(cases, Settings(libdnnl, seed, require_refs), SweepOptions(**rest))
 
 

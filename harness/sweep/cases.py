@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from hashlib import sha256
@@ -18,12 +19,14 @@ from gpujit.compile import check_cfg
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import GPUS
 from gpujit.problem import ConvProblem, Problem
-from harness.corpus import Entry
+from harness.corpus import Entry, format_problem
 from harness.corpus.verbose import kernel_identity
 from harness.errors import COMMAND_LINE, InputError, Span
 from harness.logs.catalog import LogRef, bundled_logs, find_logs
+from harness.sweep.workers import Job, Lost, Workers
 
 DEFAULT_GPU: Final = "xe2"
+_LISTING_TIMEOUT: Final = 3600.0
 
 
 class Mode(StrEnum):
@@ -109,6 +112,7 @@ def plan_run(
     refs: Sequence[Path] | None = (),
     tilings: int = 0,
     warn: Callable[[str], None] = warnings.warn,
+    cores: int = 1,
 ) -> list[Case]:
     """The cases of `gpujit run`.
 
@@ -128,7 +132,7 @@ def plan_run(
         logs_like[kernel_identity(problem)] += logs
     if entries is None:
         entries = [logs[0].entry for logs in logs_of.values() if logs[0].entry]
-    cases: list[Case] = []
+    plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
     for entry in entries:
         logs = logs_of.get(entry.problem) or (
             logs_like.get(kernel_identity(entry.problem), []) if refs else []
@@ -137,11 +141,15 @@ def plan_run(
         for gpu in targets[:1] if entry.listed else targets:
             case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
             if entry.listed or entry.status:
-                cases.append(case)
+                plain.append((case, []))
                 continue
             _check_syntax(case.cfg, entry)
             recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], bundled=not refs)
-            cases += [*recorded, *_with_our_tilings(case, entry.problem, tilings)] or [case]
+            plain.append((case, recorded))
+    ours = _our_tilings([case for case, _ in plain], tilings, cores, warn) if tilings else {}
+    cases: list[Case] = []
+    for index, (case, recorded) in enumerate(plain):
+        cases += [*recorded, *(replace(case, cfg=cfg) for cfg in ours.get(index, ()))] or [case]
     return numbered(cases)
 
 
@@ -181,13 +189,31 @@ def _settings(cfg: str) -> dict[str, str]:
     return dict(re.findall(r"([\w-]+)[= ]([^\s=]*)(?=\s|$)", cfg)) or {cfg: ""}
 
 
-def _with_our_tilings(case: Case, problem: Problem, count: int) -> Iterator[Case]:
-    if count == 0 or not isinstance(problem, ConvProblem) or problem.v2:
-        return
+def _our_tilings(
+    cases: Sequence[Case], count: int, cores: int, warn: Callable[[str], None]
+) -> dict[int, list[str]]:
+    """By the index of the case. Only building shows that a tiling fits, so workers share this out."""
     from gpujit.conv.builder import legal_tilings
 
-    try:
-        for tiling in islice(legal_tilings(problem, GPUS[case.gpu], case.cfg), count if count > 0 else None):
-            yield replace(case, cfg=tiling)
-    except (Declined, Unimplemented, BadConfig):
-        return  # the plain case that remains gives the reason
+    problems = {
+        index: problem
+        for index, case in enumerate(cases)
+        if case.entry and not (case.entry.listed or case.entry.status)
+        if isinstance(problem := case.entry.problem, ConvProblem) and not problem.v2
+    }
+
+    def listed(index: int, _: int) -> list[str]:
+        tilings = legal_tilings(problems[index], GPUS[cases[index].gpu], cases[index].cfg)
+        try:
+            return list(islice(tilings, count if count > 0 else None))
+        except (Declined, Unimplemented, BadConfig):
+            return []  # the plain case that remains gives the reason
+
+    found = {}
+    with closing(Workers[int, list[str]](listed, cores, memory=0)) as workers:
+        for index, answer in workers.run(Job(index, _LISTING_TIMEOUT) for index in problems):
+            if isinstance(answer, Lost):
+                warn(f"cannot list the tilings of {format_problem(problems[index])}: {answer.reason}")
+            else:
+                found[index] = answer
+    return found
