@@ -49,7 +49,8 @@ def arguments(cfg: Config) -> dict[str, Argument]:
         found["bia"] = _argument(cfg.bia, adds_up or (conv.is_bwd_w and cfg.slm.b))
     for index, op in enumerate(conv.attrs.post_ops):
         if isinstance(op, BinaryPostOp):
-            found[f"binary_rhs_{index}"] = Argument(binary_layout(op, conv.original.dst_shape, cfg.dst.user))
+            layout = binary_layout(op, conv.original.dst_shape, cfg.dst.described)
+            found[f"binary_rhs_{index}"] = Argument(layout)
     return found
 
 

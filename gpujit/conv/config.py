@@ -125,6 +125,7 @@ class Tensor:
     layout: Layout  # what the kernel works on, over `LAYOUT_DIMS`
     compute: Layout  # the same over the problem's own dimensions
     user: Layout  # what the user passes, over those too
+    described: Layout  # the same memory as its descriptor has it, which may be by another tag
     compute_tag: str
     user_tag: str
     needs_reorder: bool

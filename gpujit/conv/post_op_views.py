@@ -24,7 +24,7 @@ def conv_post_ops(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
         view=schedule.views["c"],
         buf=arguments[name],
         sizes={"src": problem.src_shape, "wei": problem.wei_shape, "dst": problem.dst_shape}[name],
-        layout=cfg.tensor(name).user,
+        layout=cfg.tensor(name).described,
         normalize=partial(normalize_activations, conv=conv, groups=conv.g),
         mask_dims=partial(normalize_mask, conv=conv),
     )

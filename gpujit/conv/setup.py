@@ -15,6 +15,7 @@ from gpujit.conv.problem import (
     Conv,
     is_fp8,
     is_int8,
+    is_small,
     pad_states,
     tensor_dims,
     tensor_type,
@@ -31,13 +32,22 @@ from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout
 
 def make_setup(problem: ConvProblem, gpu: Gpu, overrides: Overrides) -> Setup:
     """Raises `Declined` for a problem that oneDNN's generator leaves to another implementation."""
-    given = {
+    given = _given_layouts(problem)
+    setup = _set_up(problem, gpu, overrides, given)
+    return replace(setup, zero_points=_zero_points(setup, free_weights=given["wei"] is None))
+
+
+def described_dst(problem: ConvProblem) -> Layout | None:
+    """The layout in the memory descriptor of dst, unless that is left to the kernel."""
+    return _spread_channels_last(problem, _given_layouts(problem))["dst"]
+
+
+def _given_layouts(problem: ConvProblem) -> GivenLayouts:
+    return {
         "src": given_layout(problem, "src", problem.src_tag, problem.src_strides),
         "wei": given_layout(problem, "wei", problem.wei_tag, problem.wei_strides),
         "dst": given_layout(problem, "dst", problem.dst_tag, problem.dst_strides),
     }
-    setup = _set_up(problem, gpu, overrides, given)
-    return replace(setup, zero_points=_zero_points(setup, free_weights=given["wei"] is None))
 
 
 def given_layout(problem: ConvProblem, name: str, tag: str, strides: tuple[int, ...] = ()) -> Layout | None:
@@ -56,7 +66,7 @@ def _set_up(problem: ConvProblem, gpu: Gpu, overrides: Overrides, given: GivenLa
     simd = overrides.simd or _simd(conv, gpu, fma)
     vec_size = _vec_size(conv, gpu, fma, simd)
 
-    given = _spread_channels_last(conv, given)
+    given = _spread_channels_last(problem, given)
     tags = choose_tags(conv, gpu, fma, vec_size, given)
     tensors = {}
     for name in ("src", "dst", "wei"):
@@ -137,17 +147,19 @@ def _bwd_d_optimize(conv: Conv) -> BwdDOptimize:
     return BwdDOptimize.SKIP_STRIDED_DHW
 
 
-def _spread_channels_last(conv: Conv, given: GivenLayouts) -> GivenLayouts:
+def _spread_channels_last(problem: ConvProblem, given: GivenLayouts) -> GivenLayouts:
     """An `any` follows the other activations to channels-last, unless those are a network's input."""
 
     def is_channels_last(name: str) -> bool:
         layout = given[name]
-        return layout is not None and matches_tag(layout, "axb", tensor_dims(conv.original, name))
+        return layout is not None and matches_tag(layout, "axb", tensor_dims(problem, name))
 
-    if is_channels_last("dst") or (is_channels_last("src") and (conv.is_dw or not conv.is_small_ic)):
+    is_dw = problem.groups == problem.ic == problem.oc > 1
+    is_first_layer = not is_dw and is_small(problem.src_type, problem.ic // problem.groups)
+    if is_channels_last("dst") or (is_channels_last("src") and not is_first_layer):
         return {
             **given,
-            **{name: given[name] or given_layout(conv.original, name, "axb") for name in ("src", "dst")},
+            **{name: given[name] or given_layout(problem, name, "axb") for name in ("src", "dst")},
         }
     return given
 
@@ -169,7 +181,7 @@ def _tensor(conv: Conv, name: str, tags: Tags, given: Layout | None) -> Tensor:
         raise Declined(f"{name} is {given}, but this kernel takes {user} ({tags.user})")
     if conv.is_bwd_w and name == "wei" and type_.size < 4:
         compute = compute.retype(F32)
-    return _with_normalized(conv, name, compute, user, tags)
+    return _with_normalized(conv, name, compute, user, tags, given)
 
 
 def _bias(conv: Conv) -> Tensor | None:
@@ -177,15 +189,18 @@ def _bias(conv: Conv) -> Tensor | None:
         return None
     user = tag_layout(type_, [conv.original.oc], "a")
     compute = user.retype(F32) if conv.is_bwd_w and type_.size < 4 else user
-    return _with_normalized(conv, "bia", compute, user, Tags("a", "a"))
+    return _with_normalized(conv, "bia", compute, user, Tags("a", "a"), None)
 
 
-def _with_normalized(conv: Conv, name: str, compute: Layout, user: Layout, tags: Tags) -> Tensor:
+def _with_normalized(
+    conv: Conv, name: str, compute: Layout, user: Layout, tags: Tags, given: Layout | None
+) -> Tensor:
     try:
         layout, normalized_user = (normalize_layout(each, conv, name) for each in (compute, user))
     except BadConfig as error:
         raise Declined(str(error)) from None
-    return Tensor(layout, compute, user, *tags, needs_reorder=not layout.is_equal_normalized(normalized_user))
+    needs_reorder = not layout.is_equal_normalized(normalized_user)
+    return Tensor(layout, compute, user, given or user, *tags, needs_reorder)
 
 
 def _zero_points(setup: Setup, free_weights: bool) -> ZeroPoints:

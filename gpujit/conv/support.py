@@ -81,6 +81,8 @@ def _scales(conv: Conv) -> Iterator[str]:
     ):
         if scales and conv.acc_type is not S32 and not conv.is_fp8:
             yield "scales need int8 or f8 inputs"
+        if scales and scales.host_scalar and scales.type is not F32:
+            yield f"oneDNN fails to create a kernel whose host-scalar {name} scale is {scales.type}"
         if scales and scales.mask not in (0, mask):
             yield f"{name} scales cannot have mask {scales.mask}"
 

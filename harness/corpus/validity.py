@@ -47,6 +47,8 @@ def _invalid_conv(problem: ConvProblem) -> Iterator[str]:
     for axis in problem.axes:
         if axis.padding < 0 or axis.right_padding <= -axis.stride:
             yield "the output is too small for the input"
+    if (points := problem.attrs.dst_zero_points) and points.type is not S32:
+        yield "the zero points of dst must be s32"
     ndims = len(problem.axes) + 2
     for name, tag, strides, rank in (
         ("src", problem.src_tag, problem.src_strides, ndims),

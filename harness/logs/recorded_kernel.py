@@ -10,7 +10,7 @@ from typing import Final
 from gpujit.conv.arguments import zero_point_table
 from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.problem import tensor_dims
-from gpujit.conv.setup import make_setup
+from gpujit.conv.setup import described_dst, make_setup
 from gpujit.conv_v2.descriptor import parse_descriptor
 from gpujit.conv_v2.launch import make_arguments, make_launch
 from gpujit.conv_v2.problem import read_problem
@@ -148,7 +148,7 @@ def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]
         arguments[name] = Argument(layout, user[0] if user else None, name in cleared)
     if problem.bia_type:
         arguments["bia"] = _bias(log, problem, "bia" in cleared)
-    user_dst = arguments["dst"].user_layout or arguments["dst"].layout
+    user_dst = described_dst(problem) or arguments["dst"].user_layout or arguments["dst"].layout
     return arguments | {
         name: Argument(layout) for name, layout in _binary_arguments(problem, user_dst).items()
     }

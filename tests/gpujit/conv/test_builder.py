@@ -50,6 +50,16 @@ def test_our_tiling_gives_right_results(args, gpu):
     assert check_results(conv(args), build(conv(args), GPUS[gpu])).status.name == "PASSED"
 
 
+@pytest.mark.parametrize("tags", ["--dtag=axb", "--stag=axb"])
+def test_a_binary_operand_follows_the_tag_of_dst_and_not_the_kernels_name_for_it(tags):
+    # With 16 channels, axb is also the aBx16b that the kernel prefers.
+    problem = conv(f"{tags} --attr-post-ops=add:f32:5 mb2ic32iw5oc16kw1")
+    kernel = build(problem, GPUS["xelp"])
+    assert kernel.config["Destination layout"] == "2a1b5c16b:f32"
+    assert kernel.arguments["binary_rhs_0"].layout.elems() == 2 * 5
+    assert check_results(problem, kernel).status.name == "PASSED"
+
+
 def test_the_tiler_fills_in_what_cfg_leaves_out():
     kernel = build(conv(PROBLEMS[0]), GPUS["xehpc"], "i=ic16oc16ow7 P=")
     assert kernel.cfg.startswith("l=ic2kh3kw3 T=") and kernel.cfg.endswith(" i=ic16oc16ow7 P=")

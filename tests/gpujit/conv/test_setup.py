@@ -100,6 +100,7 @@ def test_zero_point_compensation_is_precomputed_in_two_ways():
         ("xe2", "--dt=u8:s8:s8 --attr-zero-points=wei:common:1 ic16ih7oc16kh3", "one s8 value"),
         ("xe2", "--dt=u8:s8:s8 --attr-zero-points=wei:common:1:s8 g2ic16ih7oc16kh3", "grouped weights"),
         ("xe2", "--dt=u8:s8:s8 --attr-zero-points=src:common:1 ic16iw29oc16ow30kw1pw1", "negative padding"),
+        ("xe2", "--dt=u8:s8:s8 --attr-scales=wei:host_scalar:2:bf16 ic16ih7oc16kh3", "host-scalar wei"),
     ],
 )
 def test_declines(gpu, args, reason):

@@ -137,6 +137,7 @@ REFUSALS = {
     f"mb0{SHAPE}": (Status.SKIPPED, "empty"),
     f"g3{SHAPE}": (Status.INVALID_ARGUMENTS, "3 groups"),
     "ic1oc1iw9ow2kw1pw0": (Status.INVALID_ARGUMENTS, "too small"),
+    f"--dt=s8 --attr-zero-points=dst:common:2:s8 {SHAPE}": (Status.INVALID_ARGUMENTS, "must be s32"),
     f"--stag=abcde {SHAPE}": (Status.INVALID_ARGUMENTS, "abcde"),
     f"--strides=1x1x1x1:: {SHAPE}": (Status.INVALID_ARGUMENTS, "overlap"),
     f"--attr-rounding-mode=dst:stochastic {SHAPE}": (Status.UNIMPLEMENTED, "--attr-rounding-mode"),
