@@ -16,7 +16,7 @@ from gpujit.ir.expr import Expr, Var
 from gpujit.ir.funcs import Dpas, Mad
 from gpujit.ir.layout import Block, Layout, format_tile
 from gpujit.ir.stmt import Call, Stmt, seq
-from gpujit.ir.types import BF16, F16, F32, S8, S16, U8
+from gpujit.ir.types import BF8, BF16, F16, F32, HF8, S8, S16, U8
 
 _DEPTH: Final = 8  # of dpas, in dwords
 _ROWS: Final = 8
@@ -41,8 +41,9 @@ class Multiply:
 
     def operand_layout(self, operand: str, loaded: Layout) -> Layout | None:
         """What `loaded` must be reordered to, if it will not do. mad takes f32, or s16 a dword apart."""
-        is_widened = self.desc.fma == "mad" and loaded.type is not F32
-        if not is_widened and starts_with(loaded, self.inner[operand]):
+        is_widened = self.desc.fma == "mad" and loaded.type in (S8, U8, F16, BF16)
+        is_fp8 = loaded.type in (BF8, HF8)  # oneDNN has no rule for these, so copies them as they are
+        if not (is_widened or is_fp8) and starts_with(loaded, self.inner[operand]):
             return None
         layout = reblocked(loaded, self.inner[operand])
         if is_widened and loaded.type.is_int:
@@ -98,7 +99,7 @@ def _mad_blocks(desc: Descriptor) -> tuple[_Blocks, _Blocks, _Blocks]:
 
 def _dpas_blocks(desc: Descriptor) -> tuple[_Blocks, _Blocks, _Blocks]:
     type_ = desc.tags[desc.prop.a].type
-    if type_ not in (S8, U8, F16, BF16) or desc.simd != 16:
+    if type_.size > 2 or desc.simd != 16:
         raise BadConfig(f"dpas cannot multiply {type_} in {desc.simd} lanes")
     m, n, k, b = ([dim for dim in desc.iter if desc.prop.gemm_dim(dim) == kind] for kind in "mnkb")
     if b or len(m) > 2 or len(k) > 2:

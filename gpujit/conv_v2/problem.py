@@ -13,7 +13,7 @@ from gpujit.conv.tags import has_gaps
 from gpujit.conv_v2.descriptor import Descriptor, Tag
 from gpujit.conv_v2.dims import BWD_D, FWD, TENSORS, Propagation, propagation_of, stride_name
 from gpujit.conv_v2.surfaces import requirements_of
-from gpujit.errors import BadConfig, Declined, Unimplemented
+from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.types import BF16, F16, F32, S8, S32, U8
@@ -51,8 +51,6 @@ def read_problem(problem: ConvProblem, gpu: Gpu) -> Problem:
     for reasons in (_convolution(problem, prop, gpu), _types(problem, prop), _attributes(problem, prop)):
         for reason in reasons:
             raise Declined(reason)
-    if any(t.is_float and t.bits <= 8 for t in (tensor_type(problem, name) for name in (prop.a, prop.b))):
-        raise Unimplemented("8-bit and 4-bit float inputs in the v2 generator")
     given = {
         "src": given_layout(problem, "src", _channels_last(problem.src_tag), problem.src_strides),
         "wei": given_layout(problem, "wei", problem.wei_tag, problem.wei_strides),
@@ -87,6 +85,8 @@ def _types(problem: ConvProblem, prop: Propagation) -> Iterator[str]:
     a, b, c = (tensor_type(problem, name) for name in (prop.a, prop.b, prop.c))
     if a.size != b.size or a.is_float != b.is_float or (a not in _INPUT_TYPES and a.bits > 8) or c.size > 4:
         yield f"the v2 generator has no kernel that makes {c} from {a} and {b}"
+    if any(type_.bits < 8 for type_ in (a, b, c)):
+        yield "the v2 generator has no 4-bit types"
     if prop is not FWD and a.size == 1:
         yield f"the v2 generator has no backward kernel for {a}"
     if prop is BWD_D and a is not c:

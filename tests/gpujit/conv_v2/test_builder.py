@@ -49,6 +49,7 @@ CASES = {
     "depthwise-int8": (f"--dt=u8:s8:u8 {DEPTHWISE}", "", "src1=s16"),
     "depthwise-backward-data": (f"--dir=BWD_D {DEPTHWISE}", "", "strides=1,1"),
     "depthwise-backward-weights": (f"--dir=BWD_WB --dt=f16 {DEPTHWISE}", "", "bias"),
+    "f8": (f"--dt=f8_e4m3:f8_e5m2:f16 {RAGGED}", "", "src1=bf8 src2=hf8"),
     "groups-3d": ("g3mb2ic15id4oc21kd2sd2pd1", "", "od_tg_idx"),
     "reordered-tensors": (f"--stag=abx --wtag=abx --dtag=aBx16b {RAGGED}", "", "madx16"),
     "gaps": ("--strides=2400x1x320x24::3000x1x400x32 mb2ic20ih7iw12oc19kh3kw3", "", "s_iw_s"),

@@ -2,7 +2,7 @@ import pytest
 
 from gpujit.compile import build_kernel
 from gpujit.conv_v2.builder import parse_cfg
-from gpujit.errors import BadConfig, Declined, OverBudget, Unimplemented
+from gpujit.errors import BadConfig, Declined, OverBudget
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
 
@@ -95,9 +95,9 @@ def test_what_onednn_declines_is_declined(args, gpu, reason):
         build(args, gpu=gpu)
 
 
-def test_what_we_lack_is_named():
-    with pytest.raises(Unimplemented, match="8-bit"):
-        build(f"--dt=f8_e5m2 {SHAPE}")
+def test_four_bit_types_are_declined():
+    with pytest.raises(Declined, match="4-bit"):
+        build(f"--dt=f4_e2m1 {SHAPE}")
 
 
 def test_a_kernel_names_the_descriptor_that_builds_it_again():
