@@ -134,6 +134,8 @@ class MultiplyLowering:
         operands = [(SRC1, func.src1_type, func.src1_stride), (SRC2, func.src2_type, func.src2_stride)]
         if not 1 <= func.simd <= bc.MAX_LANES or not all(0 <= stride <= 32 for _, _, stride in operands):
             raise asm.fault(Kind.MALFORMED, "no mad has this width or stride")
+        if any(type_.is_float and type_.bits <= 8 for _, type_, _ in operands):
+            raise asm.fault(Kind.MALFORMED, "no mad multiplies 8-bit floats")
         kind = "s32" if func.dst_type.kind == "u32" else func.dst_type.kind
         lanes = next((n for k, n in bc.MAD_SHAPES if k == kind and func.simd % n == 0), 0)
         operands.sort(key=lambda operand: operand[2] > 0)
