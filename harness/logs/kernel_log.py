@@ -142,6 +142,11 @@ def _tiling_in(text: str) -> str:
     return " ".join(re.findall(r"(?<![\w-])[lTi]=\w*", text))
 
 
+def _reject_for_level(log: KernelLog, level: int) -> None:
+    reason = f"the log has no IR of this kernel, which takes a developer build at level {level}"
+    log.reject(Flaw.LEVEL_TOO_LOW, reason)
+
+
 class _Scanner:
     """A creation is open from its first record to the line that tells its outcome.
 
@@ -274,9 +279,7 @@ class _Scanner:
         elif cache == "cache_miss" or (self.open and self.open[-1].body):
             log = self.open[-1] if self.open else self.begin()
             if not log.body:
-                level = 200 if ",jit:ir_v2," in line else 160
-                reason = f"the log has no IR of this kernel, which takes a developer build at level {level}"
-                log.reject(Flaw.LEVEL_TOO_LOW, reason)
+                _reject_for_level(log, 200 if ",jit:ir_v2," in line else 160)
             self.finish(line)
 
     def read_benchdnn_line(self, line: str) -> None:
@@ -284,6 +287,8 @@ class _Scanner:
             del self.open[1:]
             if "UNTESTED_FAILED" in line:
                 self.open[0].reject(Flaw.CREATION_FAILED, "oneDNN failed to create this primitive")
+            elif self.open[0].is_v2 and not self.open[0].body:
+                _reject_for_level(self.open[0], 200)
             self.finish()
         if self.finished:
             self.finished.args = self.finished.args or line.partition("__REPRO:")[2].strip()

@@ -47,11 +47,11 @@ class Recorder:
                 header = f"# gpu: {gpu}\n# cfg: {cfg}\n# benchdnn: {args}\n# format: {HEADER_FORMAT}\n"
                 _store(header, output, target)
                 return status, f"{reason}; see {target}" if reason else str(target)
-            for stale in self.folder.glob(f"{stem}-*.log.xz"):  # or another build's would pass for this one's
-                stale.replace(stale.with_suffix(".xz.old"))
             if status is Status.FAILED:
                 _store("", output, target := self.folder / f"{stem}.failed.xz")
                 reason += f"; see {target}"
+                for stale in self.folder.glob(f"{stem}-*.log.xz"):  # it would pass for this build's
+                    reason += f"; the earlier log is now {stale.replace(stale.with_suffix('.xz.old'))}"
             return status, reason
 
     def _run(self, args: str, cfg: str, output: Path) -> str:

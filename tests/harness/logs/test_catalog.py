@@ -149,8 +149,9 @@ def test_a_cut_archive_keeps_the_kernels_before_the_cut(tmp_path):
     assert (whole.structure, cut.status, cut.kind) == ("identical", "FAILED", "unreadable log")
 
 
-def test_v2_at_level_160_is_skipped_with_the_level_it_needs(tmp_path):
-    [result] = results(Mode.DIFF, write(tmp_path, at_level_160(stock(V2))))
+@pytest.mark.parametrize("form", ["application", "no-profile"])
+def test_v2_at_level_160_is_skipped_with_the_level_it_needs(tmp_path, form):
+    [result] = results(Mode.DIFF, write(tmp_path, FORMS[form](at_level_160(stock(V2)))))
 
     assert (result.status, "level 200" in result.reason) == ("SKIPPED", True)
 
