@@ -8,6 +8,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gpujit.arith import round_up
 from gpujit.ir.expr import (
     SCALAR_OPS,
     TRUE,
@@ -53,6 +54,7 @@ class IndexTrace:
         self.registers: dict[Var, NDArray[np.uint8]] = {}
         self.data = _data_variables(body)
         self.names: dict[Expr, str] = {}  # of data, which the two kernels may name differently
+        self.sizes = {alloc.buf: alloc.size for alloc in find(body, Alloc)}
         self.described: dict[Stmt, tuple[str, list[Expr]]] = {}
         for stmt in walk(body):
             if isinstance(stmt, Alloc) and stmt.memory is Memory.GLOBAL:
@@ -106,6 +108,8 @@ class IndexTrace:
                 label = (
                     f"{shape(stmt.target)} = {shape(stmt.value)}, mask {shape(stmt.mask)}, fill {stmt.fill}"
                 )
+            case Store(buf) if _end_of(stmt.target) > round_up(self.sizes.get(buf, 0), 32):
+                label = f"overrun {stmt.target}"  # it clobbers another buffer, which is no mere spelling
             case Let(var, Expr() as value) if var in self.data:
                 label = f"{shape(var)} = {shape(value)}"
             case Alloc(buf, size, memory) if buf in self.data and memory is not Memory.GLOBAL:
@@ -231,6 +235,11 @@ def _wrapped(values: NDArray[np.generic], type_: Type) -> Lanes:
     if type_.bits < 64:
         values = values.astype(f"{'i' if type_.is_signed else 'u'}{type_.bits // 8}")
     return values.astype(np.int64)
+
+
+def _end_of(place: Load) -> int:
+    size = place.type.base.size
+    return place.offset + (place.type.lanes - 1) * (place.stride or size) + size
 
 
 def _bound(stmt: Alloc | Let) -> Var:

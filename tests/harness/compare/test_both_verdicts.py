@@ -13,6 +13,7 @@ from gpujit.ir.printer import format_stmt
 from gpujit.ir.stmt import Call, For, Store
 from gpujit.ir.traverse import bottom_up, rewrite_exprs, rewrite_stmts
 from gpujit.ir.types import U64
+from harness.compare.equivalence import find_inequivalence
 from harness.compare.ir_text import diff_rows, renumbered, same_text
 from harness.compare.structure import compare_structure
 from harness.execute import check_results
@@ -98,6 +99,12 @@ def test_another_launch_or_layout_diverges(case):
     assert compare_structure(replace(kernel, launch=launch), log)[0] == "diverged"
     structure, difference = compare_structure(replace(kernel, config=config), log)
     assert (structure, difference.where) == ("diverged", "config: Source layout")
+
+
+def test_an_index_store_past_its_buffer_is_no_spelling_even_if_it_never_runs(case):
+    text = "alloc m[4]\nif (false) {\nm.s32(%d) = 1\n}"
+
+    assert find_inequivalence(parse_stmt(text % 0), parse_stmt(text % 64), case[1].launch)
 
 
 def test_swapping_two_temporaries_is_no_renaming():
