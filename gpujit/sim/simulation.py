@@ -243,7 +243,9 @@ class Simulation:
         unwritten = (
             np.repeat(tags == 0, max(1, granule // size)).reshape(-1, max(1, size // granule)).any(axis=1)
         )
-        count, first = buffer.tensor.find(unwritten, buffer.padding_must_be_zero and buffer.data is None)
+        count, first = buffer.tensor.find(
+            np.asarray(unwritten), buffer.padding_must_be_zero and buffer.data is None
+        )
         if count:
             raise Fault(
                 Kind.UNWRITTEN,
