@@ -161,7 +161,7 @@ class _Reader:
 
     def _own_reproducer(self, line: Word) -> Iterator[Word]:
         try:
-            texts = iter(shlex.split(line.source[line.column :])[2:])
+            texts = iter(shlex.split(re.split(r"\s#", line.source[line.column :])[0])[2:])
         except ValueError as error:
             raise InputError(line.span(), f"cannot split this command: {str(error).lower()}") from None
         for text in texts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -87,4 +88,12 @@ def cause_of(result: Result) -> str:
     """What a sweep can tell without bisecting. Where the IR parts, that explains the values too."""
     if result.structure == "diverged" and result.first_divergence:
         return f"diverges at {result.first_divergence}"
-    return f"{result.family.partition(' ')[0]} {result.kind or result.status.value}".strip()
+    primitive = result.family.partition(" ")[0]
+    if result.first_wrong_stage:
+        return f"{primitive} {result.kind} from {result.first_wrong_stage.partition('#')[0]}"
+    if result.kind != "wrong-values":
+        return f"{primitive} {result.kind or result.status.value}".strip()
+    # This kind names no fault, so add what decides which of the builder's code runs.
+    given = re.search(r"--attr-zero-points=(\S+)", result.problem)
+    tensors = [item.partition(":")[0] for item in given[1].split("+")] if given else []
+    return f"{result.family} {result.kind}" + f" with {'+'.join(tensors)} zero points" * bool(tensors)

@@ -24,6 +24,7 @@ from harness.triage.trial import LIBRARY, Failure, Trial, build_trial, kind_of
 from harness.triage.variants import Variant
 
 _CHANGE_ROWS: Final = 16
+_CHANGE_WIDTH: Final = 140
 
 
 class Blame(StrEnum):
@@ -47,6 +48,7 @@ class Finding:
     site: Site | None = None
     index: int | None = None  # of the first wrong stage
     stage: str = ""
+    first_kind: str = ""  # of failure at that stage
     is_builder: bool = False  # no stage before the first wrong one can be simulated
     is_certain: bool = True  # every later stage was simulated, and is wrong
     repaired_by: str = ""  # the final kernel is right after all
@@ -55,7 +57,7 @@ class Finding:
 
     @property
     def failure(self) -> Failure:
-        return Failure(self.kind, self.stage)
+        return Failure(self.first_kind or self.kind, self.stage)
 
 
 @dataclass(slots=True)
@@ -148,7 +150,7 @@ def _blame(diagnosis: Diagnosis, knows_theirs: bool) -> Blame:
     found = [finding for finding in (diagnosis.ours, diagnosis.theirs) if finding]
     ours, theirs = (f if f and f.kind != LIBRARY else None for f in (diagnosis.ours, diagnosis.theirs))
     if ours and theirs:
-        alike = ours.kind == theirs.kind and theirs.stage in ("", ours.stage)
+        alike = ours.failure == theirs.failure if theirs.stage else ours.kind == theirs.kind
         return Blame.BOTH if alike else Blame.EACH
     if ours:
         return Blame.OURS if knows_theirs else Blame.OURS_AT_LEAST
@@ -207,6 +209,7 @@ def _repaired_fault(trial: Trial, deadline: float) -> Finding | None:
 
 def _locate(finding: Finding, trial: Trial, index: int) -> None:
     finding.index, finding.stage = index, trial.names[index]
+    finding.first_kind = str(trial.verdict(index).kind)
     before = trial.previous(index)
     if skipped := range(trial.first if before is None else before + 1, index):
         finding.remarks.append(
@@ -216,4 +219,9 @@ def _locate(finding: Finding, trial: Trial, index: int) -> None:
     finding.is_builder = index == trial.first
     if before is not None and trial.body(before) is not trial.body(index):
         texts = (format_stmt(trial.body(i)) for i in (before, index))
-        finding.change = diff_rows(next(texts), next(texts), context=1)[:_CHANGE_ROWS]
+        rows = diff_rows(next(texts), next(texts), context=1)[:_CHANGE_ROWS]
+        finding.change = [(mark, _clipped(old), _clipped(new)) for mark, old, new in rows]
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _CHANGE_WIDTH else f"{line[:_CHANGE_WIDTH]}..."

@@ -36,7 +36,7 @@ class Member:
         diagnosis = self.diagnosis
         if diagnosis.blame is Blame.STRUCTURE or diagnosis.finding is None:
             return diagnosis.obstacle or "diverged"
-        return diagnosis.finding.kind
+        return diagnosis.finding.failure.kind
 
     @property
     def needs(self) -> frozenset[str]:

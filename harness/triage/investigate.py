@@ -85,8 +85,11 @@ class Investigation:
         return group_by_true_cause(member for cause in causes for member in cause.members)
 
     def explain(self, suspect: Suspect) -> Member:
-        (member,) = self._each("diagnosing", self._diagnose, [suspect], [suspect.case], _unexplained)
+        (member,) = self.diagnoses([suspect])
         return self._each("shrinking", self._finish, [(member, None)], [suspect.case], _unfinished)[0]
+
+    def diagnoses(self, suspects: Sequence[Suspect]) -> list[Member]:
+        return self._each("diagnosing", self._diagnose, suspects, [s.case for s in suspects], _unexplained)
 
     def _diagnose(self, suspect: Suspect, thorough: bool = True) -> Member:
         if suspect.case is None:

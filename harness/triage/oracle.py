@@ -17,7 +17,7 @@ def judge(failure: Failure, settings: Settings, variant: Variant) -> tuple[Outco
     if isinstance(trial, Verdict):
         return Outcome.SAME if failure == Failure(kind_of(trial)) else Outcome.NO_ANSWER, variant
     built = replace(variant, cfg=trial.kernel.cfg or variant.cfg)
-    if kind_of(trial.final) == failure.kind and (not failure.stage or trial.goes_wrong_in(failure.stage)):
+    if trial.shows(failure):
         return Outcome.SAME, built
     passes = trial.final.status is Status.PASSED and not kind_of(trial.final)
     return Outcome.PASSES if passes else Outcome.OTHER, built

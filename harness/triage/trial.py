@@ -31,7 +31,7 @@ _DECLARES_INPUTS: Final = "inject_external_var_let"  # no stage before this one 
 class Failure:
     """What stays the same while a problem shrinks."""
 
-    kind: str
+    kind: str  # at the first wrong stage, since a second fault can change how the final kernel fails
     stage: str = ""  # the pass that makes the first wrong stage; empty if no stage is to blame
 
 
@@ -94,10 +94,11 @@ class Trial:
         """The nearest earlier stage that can be simulated."""
         return next((i for i in range(index - 1, -1, -1) if self.is_wrong(i) is not None), None)
 
-    def goes_wrong_in(self, name: str) -> bool:
-        """Whether a run of this pass makes a wrong stage from a right one."""
-        for index in range(self.last + 1):
-            if self.names[index] == name and self.is_wrong(index):
+    def shows(self, failure: Failure) -> bool:
+        if not failure.stage:
+            return kind_of(self.final) == failure.kind
+        for index, name in enumerate(self.names if self.is_wrong(self.last) else ()):
+            if name == failure.stage and self.is_wrong(index) and self.verdict(index).kind == failure.kind:
                 before = self.previous(index)
                 if before is None or not self.is_wrong(before):
                     return True
