@@ -102,6 +102,7 @@ class Attributes:
     fpmath: str = "strict"
     acc_mode: str = "strict"
     deterministic: bool = False
+    stochastic: bool = False  # the rounding of dst
 
 
 @dataclass(frozen=True, slots=True)

@@ -181,7 +181,7 @@ class _Epilogue:
                 part.sub(tile, start)
                 for step in steps
                 for part in self.parts
-                if isinstance(step, Expr) and part.operand.var in step.variables
+                if self.ops.reads(step, part.operand)
             ]
             loads, conversions = [], []
             for part in parts:

@@ -13,11 +13,11 @@ from gpujit.build.send import plan_prefetch, plan_send
 from gpujit.errors import OverBudget
 from gpujit.ir.context import Context
 from gpujit.ir.expr import Const, Expr, Float, Int, Load, Var, broadcast, cast
-from gpujit.ir.funcs import Eltwise, SendOp
+from gpujit.ir.funcs import STOCHASTIC_ROUND, Eltwise, SendOp
 from gpujit.ir.layout import Coord, Layout, Tile
 from gpujit.ir.stmt import EMPTY, Alloc, Call, Stmt, seq, store
 from gpujit.ir.traverse import bottom_up, substitution
-from gpujit.ir.types import F32, F64, POINTER
+from gpujit.ir.types import F32, F64, POINTER, U64
 from gpujit.tensor.view import View
 
 
@@ -43,7 +43,7 @@ class OperandPart:
 
     @property
     def needs_conversion(self) -> bool:
-        return self.view.type not in (F32, F64)
+        return self.view.type not in (F32, F64, U64)  # the last is a seed
 
     @property
     def registers(self) -> tuple[Expr, Layout]:
@@ -111,7 +111,8 @@ class OperandPart:
 def apply_step(step: Step, buf: Expr, layout: Layout, parts: Sequence[OperandPart], grf_size: int) -> Stmt:
     """Update the results in `buf`. Instructions are only as wide as all of `parts` allow."""
     if isinstance(step, Eltwise):
-        return Call(step, (Int(layout.size_bytes() // F32.size), buf))
+        seed = [parts[-1].registers[0]] if step == STOCHASTIC_ROUND else []
+        return Call(step, (Int(layout.size_bytes() // F32.size), buf, *seed))
     dim, lanes = _widest_run(layout, parts, grf_size)
     vector_type = layout.type.x(lanes)
     used = [part for part in parts if part.operand.var in step.variables]

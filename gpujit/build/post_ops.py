@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 from gpujit.ir.expr import Binary, Expr, Float, Op, Var
-from gpujit.ir.funcs import Eltwise
+from gpujit.ir.funcs import STOCHASTIC_ROUND, Eltwise
 from gpujit.ir.layout import DIMS, Layout, tile_of
-from gpujit.ir.types import F32, S32, U8, Type
+from gpujit.ir.types import F32, S32, U8, U64, Type
 from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, PreluPostOp, Quantization, SumPostOp
 from gpujit.simplify import simplify_rewrite
 from gpujit.tensor.operands import binary_layout, masked_sizes
@@ -69,6 +69,11 @@ class PostOps:
     operands: list[Operand] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     restores_padding: bool = False
+
+    def reads(self, step: Step, operand: Operand) -> bool:
+        if isinstance(step, Eltwise):
+            return step == STOCHASTIC_ROUND and operand is self.operands[-1]
+        return operand.var in step.variables
 
     def _operand(self, view: View, source: Expr, name: str = "") -> Var:
         var = Var(name or str(source), F32)
@@ -164,6 +169,9 @@ def plan_post_ops(
         ops._then(unscaled)
     if attrs.dst_zero_points:
         ops._then(RESULT + read("dst_zero_points", S32, _PER_CHANNEL if attrs.dst_zero_points.mask else 0))
+    if attrs.stochastic:
+        read("sround_seed", U64, 0)
+        ops.steps.append(STOCHASTIC_ROUND)
 
     is_padded = any(map(output.is_padded, range(len(output.sizes))))
     ops.restores_padding = is_padded and (dirties_padding or _attributes_dirty_padding(attrs, output))

@@ -26,6 +26,7 @@ def argument_names(setup: Setup) -> list[str]:
         "wei": True,
         "bia": setup.bia,
         "dst": True,
+        "sround_seed": attrs.stochastic,
         "src_zero_points": attrs.src_zero_points,
         "wei_zero_points": attrs.wei_zero_points,
         "dst_zero_points": attrs.dst_zero_points,

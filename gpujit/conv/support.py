@@ -16,6 +16,8 @@ def check_supported(conv: Conv, gpu: Gpu) -> None:
         for reason in reasons:
             raise Declined(reason)
     problem = conv.original
+    if conv.attrs.stochastic and problem.dst_type.is_int:
+        raise Unimplemented("stochastic rounding to integers")
     if any(type_.bits == 4 for type_ in (problem.src_type, problem.wei_type, problem.dst_type)):
         raise Unimplemented("4-bit types")
 

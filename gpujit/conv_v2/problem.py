@@ -97,6 +97,8 @@ def _attributes(problem: ConvProblem, prop: Propagation) -> Iterator[str]:
     attrs = problem.attrs
     if attrs.src_zero_points or attrs.wei_zero_points or attrs.dst_zero_points:
         yield "the v2 generator takes no zero points"
+    if attrs.stochastic:
+        yield "the v2 generator does not round stochastically"
     if attrs.acc_mode not in ("strict", "relaxed", "any"):
         yield f"the accumulation mode is {attrs.acc_mode}"
     if attrs.fpmath.endswith(":true") and not attrs.fpmath.startswith("strict"):

@@ -165,12 +165,15 @@ class Reduce:
 
 @dataclass(frozen=True, slots=True)
 class Eltwise:
-    """Applies a formula to f32 values in place. Arguments: count, buffer."""
+    """Applies a formula to f32 values in place. Arguments: count, buffer, and the seed of one that rounds."""
 
     alg: str
     scale: float = 1.0
     alpha: float = 0.0
     beta: float = 0.0
+
+
+STOCHASTIC_ROUND: Final = Eltwise("stochastic_round", alpha=1.0)
 
 
 class Builtin(Enum):

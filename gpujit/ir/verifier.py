@@ -12,7 +12,7 @@ from gpujit.ir.traverse import bound_variable
 from gpujit.ir.types import BOOL
 
 # inject_slm_reorder leaves out the last three arguments of the sends that it makes.
-_ARGUMENT_COUNTS: Final = {Send: (4, 7), Dpas: (4,), Mad: (4,), Reorder: (2,), Reduce: (2,), Eltwise: (2,)}
+_ARGUMENT_COUNTS: Final = {Send: (4, 7), Dpas: (4,), Mad: (4,), Reorder: (2,), Reduce: (2,), Eltwise: (2, 3)}
 
 
 def verify(root: Stmt) -> None:

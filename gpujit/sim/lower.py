@@ -5,7 +5,7 @@ Whatever the IR holds, the program stays inside its frame: each register access 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Final
@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from gpujit.arith import round_up
 from gpujit.ir.expr import Binary, Expr, Float, Int, Op, Var
-from gpujit.ir.funcs import Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
+from gpujit.ir.funcs import STOCHASTIC_ROUND, Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, statements
-from gpujit.ir.types import BOOL, POINTER, S64
+from gpujit.ir.types import BOOL, F32, POINTER, S64, Type
 from gpujit.kernel import Launch
 from gpujit.sim import bytecode as bc
 from gpujit.sim.assembler import MAX_FRAME_BYTES, Assembler, working_type
 from gpujit.sim.faults import Fault, Kind, Site
-from gpujit.sim.lower_compute import lower_eltwise, lower_reorder, lower_zero_out
+from gpujit.sim.lower_compute import lower_eltwise, lower_reorder, lower_stochastic_round, lower_zero_out
 from gpujit.sim.lower_expr import ExprLowering, all_lanes
 from gpujit.sim.lower_multiply import MultiplyLowering, run_length
 from gpujit.sim.lower_send import SendLowering
@@ -58,7 +58,7 @@ class Program:
     register_peak: tuple[int, int]  # bytes, and the line at which they are reached
 
 
-def lower(body: Stmt, launch: Launch, arguments: Collection[str], scalars: Mapping[str, float]) -> Program:
+def lower(body: Stmt, launch: Launch, arguments: Mapping[str, Type], scalars: Mapping[str, float]) -> Program:
     """Raises `Fault` for what is wrong with every thread alike, and `Unimplemented`."""
     lowering = _Lowering(launch, arguments, scalars)
     try:
@@ -92,7 +92,7 @@ def launch_variables(launch: Launch) -> dict[str, Expr]:
 
 
 class _Lowering:
-    def __init__(self, launch: Launch, arguments: Collection[str], scalars: Mapping[str, float]) -> None:
+    def __init__(self, launch: Launch, arguments: Mapping[str, Type], scalars: Mapping[str, float]) -> None:
         self.grf_size, self.scalars = launch.gpu.grf_size, {**launch.scalars, **scalars}
         self.asm = asm = Assembler()
         self.registers = Registers(asm)
@@ -103,6 +103,7 @@ class _Lowering:
         self.exprs.known.update({_GROUP: bc.GROUP_SLOT, _THREAD: bc.THREAD_SLOT})
         self.buffers = [MemoryBuffer(name, i + 1 << ADDRESS_SHIFT) for i, name in enumerate(arguments)]
         self.globals = {name: index for index, name in enumerate(arguments)}
+        self.dst_type = arguments.get("dst", F32)
         self.slm: dict[Var, int] = {}
         self.poisonings: list[tuple[int, RegisterBuffer]] = []
         self.register_bytes, self.register_peak = 0, (0, 0)
@@ -255,6 +256,9 @@ class _Lowering:
         asm, func = self.asm, call.func
         if isinstance(func, Send):
             self.sends.lower(call, func)
+            return 1
+        if func == STOCHASTIC_ROUND and len(call.args) == 3:
+            lower_stochastic_round(call, self.dst_type, self.registers)
             return 1
         if len(call.args) != _ARGUMENT_COUNTS.get(type(func), 2 * (func is Builtin.ZERO_OUT)):
             raise asm.fault(Kind.MALFORMED, "a call has the wrong number of arguments")

@@ -5,12 +5,16 @@ from __future__ import annotations
 import struct
 from typing import Final
 
+import ml_dtypes
+import numpy as np
+
 from gpujit.errors import Unimplemented
+from gpujit.ir.dtypes import numpy_type
 from gpujit.ir.expr import Expr, Int
 from gpujit.ir.funcs import Eltwise, Reduce, Reorder
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Call
-from gpujit.ir.types import F32, S64
+from gpujit.ir.types import F32, S32, S64, U32, Type
 from gpujit.sim import bytecode as bc
 from gpujit.sim.assembler import Assembler, working_type
 from gpujit.sim.faults import Kind
@@ -18,6 +22,8 @@ from gpujit.sim.patterns import dense, matched
 from gpujit.sim.registers import RegisterBuffer, Registers
 
 _MAX_ELEMENTS: Final = 1 << 16
+_SIGN: Final = 1 << 31
+_LEAST_NAN: Final = 0x7F800001
 
 
 def constant_argument(asm: Assembler, argument: Expr | None) -> int:
@@ -103,3 +109,35 @@ def lower_eltwise(call: Call, func: Eltwise, registers: Registers) -> None:
         case _:
             raise Unimplemented(f"the simulator has no eltwise {func.alg}")
     asm.place(start, x if func.scale == 1 else op("mul", x, each(func.scale)), 4 * count)
+
+
+def lower_stochastic_round(call: Call, type_: Type, registers: Registers) -> None:
+    """Add noise to the bits that `type_` lacks, drop them, saturate, and flush subnormals to zero.
+
+    A GPU makes each element's noise in machine code, from the seed. Here it is the seed itself.
+    """
+    if not type_.is_float:
+        raise Unimplemented("stochastic rounding to integers")
+    asm, limits = registers.assembler, ml_dtypes.finfo(numpy_type(type_))
+    count = constant_argument(asm, call.args[0])
+    start = registers.read(*registers.resolve(call.args[1]), dense(4 * count))
+    seed = registers.read(*registers.resolve(call.args[2]), dense(4))
+    dropped = (1 << 23 - limits.nmant) - 1
+    largest, least = map(int, np.array([limits.max, limits.smallest_normal], np.float32).view(np.uint32))
+
+    def op(name: str, a: int, b: int) -> int:
+        return asm.int_op(name, S64, count, a, b)
+
+    def each(number: int) -> int:
+        return asm.splat(asm.integer(number), 8, count)
+
+    def reaches(value: int, bound: int) -> int:
+        return op("min", op("div", value, each(bound)), each(1))
+
+    bits = asm.convert(start, U32, S64, count)
+    size = op("and", bits, each(_SIGN - 1))
+    noise = op("and", asm.splat(asm.convert(seed, U32, S64, 1), 8, count), each(dropped))
+    ceiling = op("max", each(largest), op("mul", reaches(size, _LEAST_NAN), size))
+    size = op("min", op("and", op("add", size, noise), each(~dropped)), ceiling)
+    bits = op("mul", op("or", size, op("and", bits, each(_SIGN))), reaches(size, least))
+    asm.place(start, asm.convert(bits, S64, S32, count), 4 * count)

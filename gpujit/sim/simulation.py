@@ -62,7 +62,8 @@ class Simulation:
 
     @cached_property
     def program(self) -> Program:
-        return lower(self.body, self.launch, self.buffers, self.scalars)
+        types = {name: buffer.tensor.layout.type for name, buffer in self.buffers.items()}
+        return lower(self.body, self.launch, types, self.scalars)
 
     def run(self, threads: int = 1) -> Outcome:
         """Raises `Unimplemented` for an instruction that we lack. Any other trouble is in the outcome."""

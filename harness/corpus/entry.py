@@ -47,6 +47,7 @@ def make_problem(
             fpmath=values["attr-fpmath"],
             acc_mode=values["attr-acc-mode"],
             deterministic=values["attr-deterministic"],
+            stochastic="dst" in values["attr-rounding-mode"],
         ),
         len(descriptor.axes) + 2,
         descriptor.groups > 0,
@@ -151,12 +152,12 @@ def _refuse_options(driver: str, values: Mapping[str, Any]) -> Refusal | None:
             return Refusal(Status.SKIPPED, f"oneDNN does not take --{option} for this primitive")
     if values["attr-rounding-mode"] and (driver == "pool" or values["dir"].startswith("BWD")):
         return Refusal(Status.SKIPPED, "oneDNN rounds stochastically only in forward convolution")
+    if set(values["attr-rounding-mode"]) - {"dst"}:
+        return Refusal(Status.INVALID_ARGUMENTS, "only dst can be rounded stochastically")
     return None
 
 
 def _find_lacking(values: Mapping[str, Any]) -> Refusal | None:
-    if values["attr-rounding-mode"]:
-        return Refusal(Status.UNIMPLEMENTED, "--attr-rounding-mode: stochastic rounding")
     if values.get("buffer-prefix"):
         return Refusal(Status.UNIMPLEMENTED, "--buffer-prefix: inputs from files")
     lacking = next((item.lacking for item in values["attr-post-ops"] if item.lacking), "")

@@ -79,6 +79,7 @@ def _attribute_options(attrs: Attributes, ndims: int) -> Iterator[tuple[str, str
     yield "attr-post-ops", "+".join(_format_post_op(op, ndims) for op in attrs.post_ops), ""
     yield "attr-fpmath", attrs.fpmath, "strict"
     yield "attr-acc-mode", attrs.acc_mode, "strict"
+    yield "attr-rounding-mode", "dst:stochastic" * attrs.stochastic, ""
     yield "attr-deterministic", str(attrs.deterministic).lower(), "false"
 
 

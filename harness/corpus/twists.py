@@ -14,6 +14,7 @@ from gpujit.problem import (
     ConvProblem,
     EltwisePostOp,
     PostOp,
+    PreluPostOp,
     Quantization,
     SumPostOp,
 )
@@ -75,7 +76,9 @@ def _with_narrow_bias(problem: ConvProblem, rng: Random) -> ConvProblem:
 
 def _with_mode(problem: ConvProblem, rng: Random) -> ConvProblem:
     attrs = problem.attrs
-    modes = (replace(attrs, deterministic=True), replace(attrs, fpmath=rng.choice(("bf16", "f16", "any"))))
+    modes = [replace(attrs, deterministic=True), replace(attrs, fpmath=rng.choice(("bf16", "f16", "any")))]
+    if problem.direction.is_forward and problem.dst_type.is_float:
+        modes.append(replace(attrs, stochastic=True))
     return replace(problem, attrs=rng.choice(modes))
 
 
@@ -85,6 +88,7 @@ def _with_rare_post_op(problem: ConvProblem, rng: Random) -> ConvProblem:
     alg, kind = rng.choice(("add", "mul", "ge", "lt", "ne")), rng.choice((F32, BF16, U8, S32))
     mask = rng.randrange(2 ** len(problem.dst_shape))
     choices: list[PostOp] = [rng.choice(_ELTWISE), BinaryPostOp(alg, kind, mask, rng.choice(("any", "abx")))]
+    choices.append(PreluPostOp(mask))
     if problem.src_type.is_int and problem.dst_type in (S8, U8):
         choices.append(SumPostOp(2.0, rng.choice((0, 3)), rng.choice((S8, U8))))
     return replace(problem, attrs=replace(problem.attrs, post_ops=(rng.choice(choices),)))

@@ -13,7 +13,7 @@ from gpujit.conv.problem import pad_states
 from gpujit.errors import Unimplemented
 from gpujit.ir.stmt import Alloc, Memory, Stmt
 from gpujit.ir.traverse import find
-from gpujit.ir.types import F32
+from gpujit.ir.types import F32, S32
 from gpujit.kernel import Argument, Kernel
 from gpujit.problem import Axis, ConvProblem, PoolProblem, Problem, Quantization
 from gpujit.sim import Buffer, Fault, Kind, Tensor
@@ -60,7 +60,7 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
             bindings.scalars[name] = values.item()
         elif name not in outputs:
             if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
-                type_ = quantization.type if quantization else F32
+                type_ = quantization.type if quantization else S32 if name == "sround_seed" else F32
                 argument = Argument(tag_layout(type_, values.shape, "a" if values.ndim == 1 else "axb"))
             tensor = _tensor(problem, name, argument, values.shape)
             bindings.buffers[kernel_name(kernel, name)] = Buffer(tensor, tensor.pack(values))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from gpujit.hw import Arch, Gpu
-from gpujit.ir.funcs import Builtin, Eltwise, SendOp
+from gpujit.ir.funcs import STOCHASTIC_ROUND, Builtin, Eltwise, SendOp
 from gpujit.ir.printer import format_func, strip_annotations
 from gpujit.problem import EltwisePostOp, Problem
 from harness.logs.alignment import NUMBERING, align
@@ -185,6 +185,8 @@ class _Annotator:
         return ("slm" if _SLM.fullmatch(buffer) else "a64") + " lsc" * lsc
 
     def eltwise_facts(self, name: str) -> str:
+        if name == STOCHASTIC_ROUND.alg:
+            return format_func(STOCHASTIC_ROUND)[1][2:-1]
         alg = name.replace("_use_dst_for_bwd", "_dst")
         post_ops = self.evidence.problem.attrs.post_ops
         ops = {op for op in post_ops if isinstance(op, EltwisePostOp) and op.alg == alg}

@@ -81,6 +81,8 @@ class Reference:
                 values /= vectors["dst_scales"]
             if "dst_zero_points" in vectors:
                 values += vectors["dst_zero_points"]
+            if problem.attrs.stochastic:
+                values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
         return {"dst": dst}
 
     def _backward_data(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
@@ -142,6 +144,16 @@ def _batches(problem: Problem) -> Iterator[slice]:
     weights = math.prod(problem.wei_shape) if isinstance(problem, ConvProblem) else 0
     size = max(1, max(_BATCH_ELEMENTS, 8 * weights) // per_image)
     return (slice(start, start + size) for start in range(0, problem.mb, size))
+
+
+def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
+    """Stochastic rounding, with the one fraction of a step that the simulator takes from the seed."""
+    limits = ml_dtypes.finfo(numpy_type(kind))
+    fraction = seed / 2 ** (23 - limits.nmant) % 1
+    size = np.abs(values.astype(np.float32)).astype(np.float64)
+    step = np.ldexp(float(limits.eps), np.frexp(size)[1] - 1)
+    size = np.minimum(np.floor(size / step + fraction) * step, float(limits.max))
+    return np.where(size < float(limits.smallest_normal), 0, np.copysign(size, values))
 
 
 def _lowest(kind: Type) -> float:

@@ -95,6 +95,8 @@ def make_inputs(problem: Problem, seed: int = 0) -> dict[str, Array]:
         filler.quantization(problem)
         filler.convolution(problem)
     filler.post_op_operands()
+    if problem.attrs.stochastic:
+        filler.tensors["sround_seed"] = filler.rng("sround_seed").integers(2**31, size=1, dtype=np.int32)
     return filler.tensors
 
 

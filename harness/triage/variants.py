@@ -139,7 +139,7 @@ def _simpler_attributes(variant: Variant) -> Iterator[tuple[str, Variant]]:
                 yield f"host-scalar {name}", having(**{field: replace(given, host_scalar=False)})
             if given.type is not usual_type:
                 yield f"narrow {name}", having(**{field: replace(given, type=usual_type)})
-    for field in ("fpmath", "acc_mode", "deterministic"):
+    for field in ("fpmath", "acc_mode", "deterministic", "stochastic"):
         if getattr(attrs, field) != getattr(plain, field):
             yield field.replace("_", "-"), having(**{field: getattr(plain, field)})
 

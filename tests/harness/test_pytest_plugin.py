@@ -8,7 +8,7 @@ import execnet
 from tests.support.cli import gpujit, results_in
 
 BATCH = "--pool --dir=FWD_I --tag=axb mb1ic16iw8kw2 --dir=BWD_D ic16iw8kw2\n--conv mb1ic8iw5oc8kw3\n"
-LACKING = "--conv --dt=f8_e5m2 --attr-rounding-mode=dst:stochastic mb1ic8iw5oc8kw1\n"
+LACKING = "--conv --buffer-prefix=data mb1ic8iw5oc8kw1\n"
 COMPARED = ("id", "index", "command", "status", "structure", "kernel_digest")
 
 

@@ -140,7 +140,7 @@ REFUSALS = {
     f"--dt=s8 --attr-zero-points=dst:common:2:s8 {SHAPE}": (Status.INVALID_ARGUMENTS, "must be s32"),
     f"--stag=abcde {SHAPE}": (Status.INVALID_ARGUMENTS, "abcde"),
     f"--strides=1x1x1x1:: {SHAPE}": (Status.INVALID_ARGUMENTS, "overlap"),
-    f"--attr-rounding-mode=dst:stochastic {SHAPE}": (Status.UNIMPLEMENTED, "--attr-rounding-mode"),
+    f"--attr-rounding-mode=src:stochastic {SHAPE}": (Status.INVALID_ARGUMENTS, "only dst"),
     f"--attr-post-ops=add:f32:2:any:1x2x1x1 {SHAPE}": (Status.UNIMPLEMENTED, "strides"),
     f"--buffer-prefix=data {SHAPE}": (Status.UNIMPLEMENTED, "--buffer-prefix"),
 }

@@ -80,7 +80,6 @@ def test_a_line_gives_its_problem(line, options):
     ("line", "name"),
     [
         (conv_line(attrs="attr-oscale:2"), "attr-oscale"),
-        (conv_line(attrs="attr-rounding-mode:dst:stochastic"), "stochastic"),
         (conv_line(tensors=PLAIN.replace("f16::", "f16:0:", 1)), "offset"),
         (pool_line(":blocked:abcd"), "layout"),
     ],
