@@ -20,7 +20,7 @@ ROUNDED = "--dir=FWD_I --attr-rounding-mode=dst:stochastic"
 SHAPE = "mb2ic32ih5oc20kh3"
 
 
-@pytest.mark.parametrize("types", ["f8_e5m2", "f8_e4m3", "bf16", "f32:f32:f16"])
+@pytest.mark.parametrize("types", ["f8_e5m2", "f8_e4m3", "bf16:bf16:f8_e4m3"])
 def test_rounding_to_nearest_instead_is_caught(types):
     problem = parse_problem(f"{ROUNDED} --dt={types} {SHAPE}")
     kernel = build_kernel(problem, GPUS["xe2"])
