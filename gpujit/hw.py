@@ -84,6 +84,11 @@ class Gpu:
     def groups_per_subslice(self, regs: int, tg_size: int) -> int:
         return self.eus_per_subslice * self.threads_per_eu(regs) // tg_size
 
+    def slm_share(self, regs: int, tg_size: int) -> int:
+        """oneDNN creates no kernel with more bytes of SLM, which would leave part of a subslice idle."""
+        subslice_bytes = 64 << 10 if self.arch is Arch.XELP else 128 << 10
+        return min(self.max_slm_bytes, subslice_bytes // self.groups_per_subslice(regs, tg_size))
+
     def groups_per_wave(self, regs: int, tg_size: int) -> int:
         """How many thread groups the whole GPU holds at once."""
         return self.eus // self.eus_per_subslice * self.groups_per_subslice(regs, tg_size)

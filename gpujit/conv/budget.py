@@ -18,8 +18,9 @@ def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
         needed = max(needed, _regs_to_reduce(allocs, gpu.grf_size))
     if needed > cfg.regs:
         raise OverBudget(f"{cfg.tiling}: over the register budget: needs {needed} of {cfg.regs}")
-    if (slm := sum(alloc.size for alloc in allocs if alloc.memory is Memory.SLM)) > gpu.max_slm_bytes:
-        raise OverBudget(f"{cfg.tiling}: over the SLM budget: needs {slm} of {gpu.max_slm_bytes} bytes")
+    share = gpu.slm_share(cfg.regs, cfg.tiling.tg.elems)
+    if (slm := sum(alloc.size for alloc in allocs if alloc.memory is Memory.SLM)) > share:
+        raise OverBudget(f"{cfg.tiling}: over the SLM budget: needs {slm} of {share} bytes")
 
 
 def _regs_to_reduce(allocs: list[Alloc], grf_size: int) -> int:

@@ -8,7 +8,7 @@ from math import lcm, prod
 from typing import Final
 
 from gpujit.arith import div_up, is_pow2, largest_divisor, round_up
-from gpujit.conv.config import MAX_SLM_BUFS, RESERVED_REGS, Blocks, Fma, Setup, Tiling
+from gpujit.conv.config import RESERVED_REGS, Blocks, Fma, Setup, Tiling
 from gpujit.conv.legality import fits_bwd_d_optimize, inner_blocks, nests
 from gpujit.conv.problem import is_int8
 from gpujit.hw import Arch
@@ -17,6 +17,7 @@ _DOT_PRODUCT_BYTES: Final = 32  # of K, in one dpas
 _MAX_K_BYTES: Final = 64
 _MAX_TILE: Final = 64
 _MAX_INNER_LOOP: Final = 8
+_USUAL_SLM_BUFS: Final = 2
 _GROUP_SIZES: Final = (1, 2, 4, 8)
 # Costs, in instructions.
 _ITERATION_COST: Final = 16
@@ -189,12 +190,13 @@ class _Tiler:
 
     def _group_fits(self, tile: Blocks, group: Blocks) -> bool:
         gpu, threads = self.setup.gpu, self.conv.to_gemm(group)
-        a, b, _ = self._operand_bytes(self.conv.to_gemm(tile))
+        if group.elems > gpu.max_tg_size(self.regs, self.setup.simd):
+            return False
+        a, b, c = self._operand_bytes(self.conv.to_gemm(tile))
         shared = a * threads["m"] * (threads["n"] > 1) + b * threads["n"] * (threads["m"] > 1)
-        return (
-            group.elems <= gpu.max_tg_size(self.regs, self.setup.simd)
-            and (gpu.arch >= Arch.XEHPC or MAX_SLM_BUFS * shared <= gpu.max_slm_bytes)
-            and fits_bwd_d_optimize(self.setup, tile["iw"], group["iw"])
+        slm = c * group.elems if threads["k"] > 1 else _USUAL_SLM_BUFS * shared * (gpu.arch < Arch.XEHPC)
+        return slm <= gpu.slm_share(self.regs, group.elems) and fits_bwd_d_optimize(
+            self.setup, tile["iw"], group["iw"]
         )
 
     def _loops(self, tile: Blocks, group: Blocks) -> list[Blocks]:

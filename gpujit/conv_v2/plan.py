@@ -95,7 +95,7 @@ def _check_budget(plan: Plan, gpu: Gpu, threads: int) -> None:
     }
     if (needed := (plan.sums.size_bytes(grf_size) + sum(fetched.values())) // grf_size) > regs:
         raise OverBudget(f"the main loop needs {needed} registers of {regs}")
-    if plan.slm and plan.slm.size > (limit := gpu.max_slm_bytes // gpu.groups_per_subslice(regs, threads)):
+    if plan.slm and plan.slm.size > (limit := gpu.slm_share(regs, threads)):
         raise OverBudget(f"the partial sums need {plan.slm.size} bytes of SLM, and a group has {limit}")
 
 

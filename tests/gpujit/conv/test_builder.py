@@ -78,6 +78,12 @@ def test_legal_tilings_start_with_the_default():
     assert first == build(problem, gpu).cfg != second
 
 
+def test_a_group_may_use_only_its_share_of_slm():
+    problem = conv("--dir=BWD_D mb1ic32ih3iw16oc16kh3kw3sh2sw1ph0pw0")
+    with pytest.raises(OverBudget, match="SLM budget: needs 9216 of 2340 bytes"):
+        build(problem, GPUS["xelp"], "l=kh3kw3 T=ic2iw2 i=ic16iw8oc16")
+
+
 def test_the_sum_across_threads_counts_against_the_registers():
     problem, gpu = conv(UNCREATABLE), GPUS["xe2"]
     with pytest.raises(OverBudget, match="register budget"):
