@@ -194,6 +194,8 @@ def misordered(desc: Descriptor, problem: Problem) -> Iterator[str]:
     for name in sorted(problem.strided):
         if not is_ordered_as(problem.given[name], kernel_layout(problem.original, name, desc.tags[name])):
             yield f"{name} has gaps, so it must be in the order {desc.tags[name].text}"
+        elif problem.shape[stride_name(name, inner := desc.blocks(name)[0][0])] != 1:
+            yield f"{name} has gaps, so its {inner} must have a stride of 1"
 
 
 def _absent_axes(shape: Mapping[str, int]) -> dict[str, int]:
