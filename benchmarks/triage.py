@@ -104,19 +104,20 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--problems", default=24, show_default=True)
+@click.option("--problems", default=12, show_default=True)
 @click.option("--seed", default=0)
-def stages(problems: int, seed: int) -> None:
+@click.argument("names", nargs=-1, type=click.Choice(list(FAULTS)))
+def stages(problems: int, seed: int, names: Sequence[str]) -> None:
     """Plant each fault, and diagnose every generated problem that it breaks."""
     cases, rows = passing_cases(problems, seed), []
-    for name in FAULTS:
+    for name in names or FAULTS:
         own = resnet_case(name, "mb2ic64ih14oh14kh3ph1" if name == "average" else "mb2ic64ih14oc64oh14kh3ph1")
         with planted(name):
             members = investigation().diagnoses(list(suspects_of(sweep([*cases, own]), print)))
         for member in (missed := [m for m in members if not is_named(name, m.diagnosis.finding)]):
             click.echo(f"{name} was not named:\n{explanation(member)}\n")
         rows.append((name, len(members), len(members) - len(missed)))
-        click.echo(rows[-1], err=True)
+        click.echo(name, err=True)
     rows.append(("all", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     click.echo(tabulate(rows, ("fault in", "failures", "right stage")))
 
@@ -133,7 +134,7 @@ def shrinking(names: Sequence[str]) -> None:
         seconds, shrunk = time.monotonic() - start, member.reduced
         found = (flops(shrunk.smallest.problem), shrunk.tried, shrunk.is_minimal) if shrunk else ("passes",)
         rows.append((name, is_named(name, member.diagnosis.finding), seconds, case.flops, *found))
-        click.echo(rows[-1], err=True)
+        click.echo(name, err=True)
     headers = "fault in", "right stage", "seconds", "FLOP before", "FLOP after", "cases tried", "minimal"
     click.echo(tabulate(rows, headers, floatfmt=".1f"))
 
@@ -151,7 +152,7 @@ def groups(problems: int, seed: int, trios: Sequence[str]) -> None:
 
 
 @main.command()
-@click.option("--count", default=30, show_default=True)
+@click.option("--count", default=20, show_default=True)
 @click.option("--seed", default=0)
 def logs(count: int, seed: int) -> None:
     """Make a stage of a bundled log wrong, with all after it, and triage the log."""

@@ -126,14 +126,14 @@ class Fault:
         return patch.object(Step, "__call__", spoiled)
 
 
-_SLM: Final = "--gpu xehpg --conv --dt=f16"
+_SLM: Final = "--gpu xehpg --cfg T=oc2ow2 --conv --dt=f16"
 _BLOCK_2D: Final = "--gpu xehpc --conv --dt=f16 --stag=axb --dtag=axb"
 _RELU: Final = "--gpu xe2 --conv --dt=f16 --attr-post-ops=relu"
 _BIAS_GRADIENT: Final = "--gpu xehpc --conv --dir=BWD_WB --dt=bf16"
 _ZERO_POINTS: Final = "--gpu xehpg --conv --dt=u8:s8:f32 --attr-zero-points=src:per_dim_1"
 _PASS_FAULTS: Final = (
-    Fault("merge_slm_buffers", NO_BARRIERS, _SLM),
-    Fault("inject_simple_slm_buffering", NO_BARRIERS, f"--cfg P= {_SLM}"),
+    Fault("merge_slm_buffers", LOST_MULTIPLY, _SLM),
+    Fault("inject_simple_slm_buffering", NO_BARRIERS, _SLM.replace("T=oc2ow2", "'T=oc2ow2 P='")),
     Fault("inject_prefetch_pipeline", SHORT_LOOPS, f"--cfg P= {_BLOCK_2D}"),
     Fault("inject_slm_reorder", NO_REORDERS, _BLOCK_2D),
     Fault("lift_buffer_offsets_in_send", LOST_LOAD),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Final
 
+from gpujit import ONEDNN_VERSION
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.parser import ParseError
@@ -23,6 +24,7 @@ from harness.triage.stage_search import bisect_stages, first_lasting_fault
 from harness.triage.trial import LIBRARY, Failure, Trial, build_trial, kind_of
 from harness.triage.variants import Variant
 
+SKIPPED: Final = Status.SKIPPED.lower()
 _CHANGE_ROWS: Final = 16
 _CHANGE_WIDTH: Final = 140
 
@@ -84,13 +86,18 @@ def diagnose(case: Case, settings: Settings, seconds: float, thorough: bool = Tr
     deadline = time.monotonic() + seconds
     if case.entry is None or case.entry.status:
         reason = case.entry.reason if case.entry else case.log.fault if case.log else ""
-        return Diagnosis(Blame.UNKNOWN, remarks=[reason], obstacle="no problem to build")
+        obstacle = case.entry.status.lower() if case.entry and case.entry.status else "unreadable log"
+        return Diagnosis(Blame.UNKNOWN, remarks=[reason], obstacle=obstacle)
     log = case.log.read() if case.log else None
     variant = Variant(case.entry.problem, log.device if log else GPUS[case.gpu], log.cfg if log else case.cfg)
     diagnosis = Diagnosis(Blame.UNKNOWN, variant)
     if log and log.flaw:
         diagnosis.remarks.append(f"the log is of no use: {log.flaw_reason}")
         diagnosis.obstacle, log = log.flaw, None
+    if log and log.is_other_release:
+        diagnosis.remarks.append(
+            f"the log is of oneDNN {log.version}, and our builder follows {ONEDNN_VERSION}"
+        )
 
     ours = build_trial(variant, settings)
     if isinstance(ours, Verdict):
@@ -112,7 +119,7 @@ def diagnose(case: Case, settings: Settings, seconds: float, thorough: bool = Tr
     knows_theirs = log is not None and _examine_log(diagnosis, log, ours, settings, deadline, thorough)
     diagnosis.blame = _blame(diagnosis, knows_theirs)
     if diagnosis.blame is Blame.NOBODY and (diagnosis.obstacle or verdict.status is Status.SKIPPED):
-        diagnosis.blame, diagnosis.obstacle = Blame.UNKNOWN, diagnosis.obstacle or "skipped"
+        diagnosis.blame, diagnosis.obstacle = Blame.UNKNOWN, diagnosis.obstacle or SKIPPED
     return diagnosis
 
 

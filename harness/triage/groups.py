@@ -106,7 +106,21 @@ def group_by_true_cause(members: Iterable[Member]) -> list[Cause]:
     for (place, _, _), bucket in buckets.items():
         parts = _split_by_needs(bucket) if is_in_builder(bucket[0].diagnosis) else [bucket]
         causes += [Cause(place, part) for part in parts]
+    causes = _join_across_builders(causes)
     return sorted(causes, key=lambda cause: (-len(cause.members), cause.where, cause.example.command))
+
+
+def _join_across_builders(causes: list[Cause]) -> list[Cause]:
+    """The builders share parts, such as the epilogue, and a fault there needs the same in each."""
+    joined: dict[object, Cause] = {}
+    for cause in sorted(causes, key=lambda cause: cause.where):
+        example = cause.example
+        is_comparable = is_in_builder(example.diagnosis) and example.needs
+        first = joined.setdefault((example.needs, example.kind) if is_comparable else id(cause), cause)
+        if first is not cause:
+            first.where += f" and {cause.where}"
+            first.members += cause.members
+    return list(joined.values())
 
 
 def _split_by_needs(members: list[Member]) -> list[list[Member]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -21,12 +22,13 @@ from harness.sweep.check import Settings, blank_result, explain_error
 from harness.sweep.result import Result
 from harness.sweep.runner import BASE_TIMEOUT, SLOWEST_FLOPS, shared_memory
 from harness.sweep.workers import Job, Lost, Workers
-from harness.triage.diagnosis import Blame, Diagnosis, diagnose
+from harness.triage.diagnosis import SKIPPED, Blame, Diagnosis, diagnose
 from harness.triage.groups import Cause, Member, can_shrink, group_by_true_cause, is_in_builder
 from harness.triage.oracle import judge
 from harness.triage.shrink import shrink
 
 T = TypeVar("T")
+_FIRST_WAVE: Final = 4
 _RUNS: Final = 20  # simulations of the whole problem, at most, outside the time budget
 Progress: TypeAlias = Callable[[str, int, int], None]  # the phase, and how many of its jobs are done
 
@@ -74,6 +76,7 @@ class Investigation:
     def causes(self, suspects: Sequence[Suspect]) -> list[Cause]:
         """Diagnose each case, group them, and explain the smallest of each group in full."""
         members = self._each("diagnosing", self._screen, suspects, [s.case for s in suspects], _unexplained)
+        self._find_needs(members, [suspect.case for suspect in suspects])
         cases = {id(member): suspect.case for member, suspect in zip(members, suspects, strict=True)}
         failing = [member for member in members if member.diagnosis.blame is not Blame.NOBODY]
         causes = group_by_true_cause(failing)
@@ -98,12 +101,30 @@ class Investigation:
 
     def _screen(self, suspect: Suspect) -> Member:
         member = self._diagnose(suspect, thorough=False)
+        if member.diagnosis.obstacle == SKIPPED and not suspect.cause:
+            member.diagnosis.blame = Blame.NOBODY
         if member.diagnosis.blame is Blame.NOBODY and suspect.cause:
             member = self._diagnose(suspect)
         if member.diagnosis.blame is Blame.NOBODY and suspect.cause:
             remark = f"the run said: {suspect.reason}"
             return _unexplained(suspect, f"{suspect.cause}, but passes when built and simulated", remark)
-        return self._shrunk(member, traits_only=True) if is_in_builder(member.diagnosis) else member
+        return member
+
+    def _find_needs(self, members: list[Member], cases: Sequence[Case | None]) -> None:
+        """Replaces the builder's failures. They go in growing waves, so that each learns from the last."""
+        waiting = [index for index, member in enumerate(members) if is_in_builder(member.diagnosis)]
+        waiting.sort(key=lambda index: members[index].size)
+        seen: Counter[frozenset[str]] = Counter()
+        size = _FIRST_WAVE
+        while waiting:
+            wave, waiting, size = waiting[:size], waiting[size:], 2 * size
+            work = partial(self._shrunk, traits_only=True, hints=[needs for needs, _ in seen.most_common()])
+            done = self._each(
+                "sorting", work, [members[i] for i in wave], [cases[i] for i in wave], _unshrunk
+            )
+            for index, member in zip(wave, done, strict=True):
+                members[index] = member
+            seen.update(member.needs for member in done if member.reduced)
 
     def _finish(self, task: tuple[Member, Case | None]) -> Member:
         member, case = task
@@ -111,12 +132,14 @@ class Investigation:
             member = replace(member, diagnosis=diagnose(case, self.settings, self.seconds / 3))
         return self._shrunk(member)
 
-    def _shrunk(self, member: Member, traits_only: bool = False) -> Member:
+    def _shrunk(
+        self, member: Member, traits_only: bool = False, hints: Sequence[frozenset[str]] = ()
+    ) -> Member:
         ours, start = member.diagnosis.ours, member.variant
         if not (ours and start and can_shrink(member.diagnosis)):
             return member
         oracle = partial(judge, ours.failure, self.settings)
-        return replace(member, reduced=shrink(start, oracle, self.seconds, traits_only))
+        return replace(member, reduced=shrink(start, oracle, self.seconds, traits_only, hints))
 
     def _each(
         self,
@@ -157,6 +180,9 @@ def _unexplained(suspect: Suspect, kind: str, reason: str) -> Member:
 
 
 def _unfinished(task: tuple[Member, Case | None], kind: str, reason: str) -> Member:
-    member = task[0]
+    return _unshrunk(task[0], kind, reason)
+
+
+def _unshrunk(member: Member, kind: str, reason: str) -> Member:
     member.diagnosis.remarks.append(f"shrinking stopped: {reason}")
     return member

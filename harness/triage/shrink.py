@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final, TypeAlias
@@ -15,10 +15,12 @@ from harness.triage.variants import (
     shape_knobs,
     simplifications,
     size_of,
+    stripped_to,
     tiling_knobs,
     traits_of,
 )
 
+_MAX_HINTS: Final = 4
 _CHEAP_FLOPS: Final = 30_000_000  # below this, building a kernel costs more than running it
 
 
@@ -48,12 +50,22 @@ class _OutOfTime(Exception):
     pass
 
 
-def shrink(start: Variant, oracle: Oracle, seconds: float, traits_only: bool = False) -> Shrunk:
-    """`traits_only` finds out what the failure needs, and lowers no more numbers than makes that cheap."""
+def shrink(
+    start: Variant,
+    oracle: Oracle,
+    seconds: float,
+    traits_only: bool = False,
+    hints: Sequence[frozenset[str]] = (),
+) -> Shrunk:
+    """`traits_only` finds out what the failure needs, and lowers no more numbers than makes that cheap.
+
+    `hints` are the needs of other failures. If one is this failure's too, it saves most of the steps.
+    """
     shrinker = _Shrinker(start, oracle, time.monotonic() + seconds)
     try:
         shrinker.free_loops()
         shrinker.make_cheap()
+        shrinker.follow(hints)
         shrinker.until_stuck(shrinker.drop_traits)
         if not traits_only:
             shrinker.until_stuck(shrinker.lower_shape, shrinker.drop_traits)
@@ -92,6 +104,12 @@ class _Shrinker:
 
     def make_cheap(self) -> None:
         self._lower_each(shape_knobs, lambda: flops(self.best.problem) > _CHEAP_FLOPS)
+
+    def follow(self, hints: Sequence[frozenset[str]]) -> None:
+        for hint in [hint for hint in hints if hint <= traits_of(self.best)][:_MAX_HINTS]:
+            if self._try(stripped_to(self.best, hint), "") is Outcome.SAME:
+                break
+        self.neighbours.clear()  # none is a single step away
 
     def drop_traits(self) -> None:
         index = 0

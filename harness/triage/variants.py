@@ -115,6 +115,19 @@ def simplifications(variant: Variant) -> Iterator[tuple[str, Variant]]:
             yield f"cfg {key}=", variant.without(key)
 
 
+def stripped_to(variant: Variant, kept: frozenset[str]) -> Variant:
+    """With as few traits as it can have beside `kept`."""
+    while True:
+        steps = (step.checked() for trait, step in simplifications(variant) if trait not in kept)
+        size = size_of(variant)
+        simpler = next(
+            (step for step in steps if step and size_of(step) < size and kept <= traits_of(step)), None
+        )
+        if simpler is None:
+            return variant
+        variant = simpler
+
+
 def _simpler_attributes(variant: Variant) -> Iterator[tuple[str, Variant]]:
     attrs, plain = variant.problem.attrs, Attributes()
 

@@ -8,8 +8,8 @@ from harness.triage.variants import Variant
 from tests.support.results import result
 
 
-def member(name, stage="", kind="wrong-values", needs=(), mb=1):
-    variant = Variant(parse_problem(f"mb{mb}ic1iw1oc1kw1"), GPUS["xe2"])
+def member(name, stage="", kind="wrong-values", needs=(), mb=1, problem=""):
+    variant = Variant(parse_problem(problem or f"mb{mb}ic1iw1oc1kw1"), GPUS["xe2"])
     finding = Finding(kind, "", index=int(bool(stage)), stage=stage or "first", is_builder=not stage)
     shrunk = None if stage else Shrunk(variant, None, "", frozenset(needs), 1, True)
     return Member(name, Diagnosis(Blame.OURS_AT_LEAST, variant, finding), shrunk)
@@ -34,6 +34,17 @@ def test_faults_of_a_builder_are_told_apart_by_what_they_need():
         member("b", needs=["bias", "groups"]),
         member("c", needs=["padding", "groups"]),
         member("d", kind="uninitialized"),
+    ) == ["ab", "c", "d"]
+
+
+def test_builders_share_a_group_only_when_they_need_the_same():
+    pool = "--pool --tag=axb ic16iw2kw1"
+
+    assert grouped(
+        member("a", needs=["post-ops"]),
+        member("b", needs=["post-ops"], problem=pool),
+        member("c", kind="uninitialized"),
+        member("d", kind="uninitialized", problem=pool),
     ) == ["ab", "c", "d"]
 
 

@@ -84,3 +84,13 @@ def test_every_step_is_smaller_and_survives_its_command_line():
             assert (entry.problem, entry.gpu, entry.cfg) == (step.problem, "xehpg", step.cfg)
             assert size_of(step) < size_of(variant), (variant.command, step.command)
             assert traits_of(step) - traits_of(variant) <= {"a dst type of its own"}
+
+
+@pytest.mark.parametrize(("hint", "most_tried"), [({"stride"}, 8), ({"groups"}, 40)])
+def test_a_right_hint_saves_steps_and_a_wrong_one_does_no_harm(hint, most_tried):
+    oracle = oracle_of(lambda variant: "stride" in traits_of(variant))
+
+    shrunk = shrink(START, oracle, 60, traits_only=True, hints=[frozenset(hint)])
+
+    assert shrunk.needs == traits_of(shrunk.smallest) == {"stride"}
+    assert shrunk.tried <= most_tried
