@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
+from functools import cache
+from importlib import import_module
 from typing import Any, Final
 
-import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from gpujit.ir.types import Type
 
-_FLOATS: Final = {
-    "bf8": ml_dtypes.float8_e5m2,
-    "hf8": ml_dtypes.float8_e4m3fn,
-    "bf16": ml_dtypes.bfloat16,
-    "tf32": np.float32,
-}
+# Imported on demand: registering its types with NumPy takes as long as all the rest of start-up.
+_EXTENSION: Final = "ml_dtypes"
+_IN_EXTENSION: Final = {"bf8": "float8_e5m2", "hf8": "float8_e4m3fn", "bf16": "bfloat16"}
+_CHUNK: Final = 2**16  # elements looked up at a time, as NumPy widens the indices first
 
 
 def numpy_type(type_: Type) -> np.dtype[Any]:
     if type_.bits < 8:
         raise ValueError(f"NumPy cannot store {type_} packed")
+    if type_.kind in _IN_EXTENSION:
+        return np.dtype(getattr(import_module(_EXTENSION), _IN_EXTENSION[type_.kind]))
     letter = "f" if type_.is_float else "i" if type_.is_signed else "u"
-    return np.dtype(_FLOATS.get(type_.kind) or f"{letter}{type_.base.size}")
+    return np.dtype(f"{letter}{type_.base.size}")
+
+
+def float_limits(type_: Type) -> Any:
+    """As `numpy.finfo`."""
+    return (import_module(_EXTENSION) if type_.kind in _IN_EXTENSION else np).finfo(numpy_type(type_))
+
+
+def convert_into(target: NDArray[Any], values: NDArray[Any]) -> None:
+    """An unsafe cast. NumPy converts narrow floats one by one, and a table is several times faster."""
+    is_narrow_float = any(array.itemsize <= 2 and array.dtype.kind not in "iub" for array in (target, values))
+    if not is_narrow_float or values.itemsize > 2 or values.dtype == target.dtype:
+        np.copyto(target, values, casting="unsafe")
+        return
+    table, bits = _table(values.dtype, target.dtype), [a.view(f"u{a.itemsize}") for a in (values, target)]
+    modes: Any = [["readonly"], ["writeonly"]]
+    with np.nditer(bits, ("external_loop", "buffered", "zerosize_ok"), modes, buffersize=_CHUNK) as parts:
+        for indices, converted in parts:
+            table.take(indices, out=converted, mode="wrap")
+
+
+@cache
+def _table(source: np.dtype[Any], target: np.dtype[Any]) -> NDArray[Any]:
+    every_value = np.arange(256**source.itemsize, dtype=f"u{source.itemsize}").view(source)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return every_value.astype(target).view(f"u{target.itemsize}")

@@ -1,7 +1,7 @@
 """A checking simulator for IR of any stage: `Simulation(body, launch, buffers).run()`."""
 
 from gpujit.sim.faults import Fault, Kind, Site, Thread
-from gpujit.sim.machine import compiled_machine as warm_up
+from gpujit.sim.loader import compiled_machine as warm_up
 from gpujit.sim.run import Buffer
 from gpujit.sim.simulation import Outcome, Simulation
 from gpujit.sim.tensors import Tensor

@@ -48,6 +48,7 @@ CONVERSIONS: Final = (
 )
 MOVE_SIZES: Final = (64, 32, 16, 8, 4, 2, 1)
 MAD_WAYS: Final = 4
+SHARING_WAYS: Final = 8  # of chains that multiply the same vectors by other scalars
 MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
 
 # Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
@@ -65,6 +66,7 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     ("fill",),
     *[("interleave", size) for size in (1, 2)],
     *[("mad", *shape, stride, ways) for shape in MAD_SHAPES for stride in (0, 1) for ways in (1, MAD_WAYS)],
+    *[("mad", *shape, 0, SHARING_WAYS) for shape in MAD_SHAPES],
     *[
         ("dpas", *shape)
         for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
@@ -87,12 +89,15 @@ ELTWISE_ALGORITHMS: Final = (
 # The rest describes the int64 records of a running machine. One for each global or SLM buffer:
 ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
 STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_IS_LOAD = range(7, 11)  # the first read of undefined memory
-BUFFER_WORDS: Final = 11
+LAST_OFFSET: Final = 11  # of a block load, to guess the next ones
+BUFFER_WORDS: Final = 12
 INPUT, OUTPUT, SHARED_LOCAL, HOLLOW = range(4)  # KIND; a hollow buffer has bounds but no memory
 
 # An output's shadow has a uint16 for each granule: 0, its writer's tag, or this.
 ATOMIC_TAG: Final = 0xFFFF
 TAG_MODULUS: Final = 65521  # a prime, so that no grid maps two racing threads to one tag throughout
+
+STAMP_SHIFT: Final = 8  # the low bits of a stamp in SLM's shadow, which name the thread
 
 # One for each thread of the group that is running:
 PC, STATUS, SIGNALS, WAITS, STEPS = range(5)

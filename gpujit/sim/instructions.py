@@ -204,6 +204,8 @@ class _Instruction:
             entries = [e.at(self.table, e.add(index, way), 28) for way in range(ways)]
             links, a_step, b_step = (e.field(entries[0], field) for field in (2, 5, 6))
             firsts = [(self.operand(entry, 3), self.operand(entry, 4)) for entry in entries]
+            if ways == bc.SHARING_WAYS:  # loads, not multiplies, limit the speed
+                firsts = [(a, firsts[0][1]) for a, _ in firsts]
 
             def link(_: Value, a_moved: Value, b_moved: Value, *totals: Value) -> list[Value]:
                 following = [e.add(a_moved, a_step), e.add(b_moved, b_step)]
@@ -236,11 +238,11 @@ class _Instruction:
             dst, acc, src1, src2 = (self.operand(entry, field) for field in (0, 1, 4, 5))
             acc_moves, rows = e.field(entry, 2), e.field(entry, 3)
 
-            def columns(lane: Value) -> None:
+            def some_rows(lane: Value, first: Value, count: int) -> None:
+                # Weights that are loaded outside the loop get widened there, which hides pmaddwd from LLVM.
                 starts = [e.at(src1, e.at(lane, d, simd), lane_bytes) for d in range(depth)]
                 weights = [e.load(start, element, 8 * packed) for start in starts]
-
-                def row(r: Value) -> None:
+                for r in [e.add(first, row) for row in range(count)]:
                     total = None
                     for d, weight in enumerate(weights):
                         address = e.at(src2, e.at(I64(d), r, depth), lane_bytes)
@@ -252,7 +254,10 @@ class _Instruction:
                     before = e.load(e.at(acc, acc_moves, offset), I32 if kind == "s16" else element, 8)
                     e.store(e.add(dst, offset), (e.add if kind == "s16" else e.fadd)(before, total))
 
-                e.loop(rows, 1, row)
+            def columns(lane: Value) -> None:
+                fours = e.and_(rows, -4)
+                e.loop(fours, 4, lambda row: some_rows(lane, row, 4))
+                e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(fours, row), 1))
 
             e.loop(simd, 8, columns)
 

@@ -10,14 +10,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
+from gpujit.sim.bytecode import STAMP_SHIFT
 from gpujit.sim.instructions import define_straight_run
-from gpujit.sim.vectors import DOUBLE, FLOAT, I16, I32, Emitter, Value, constant
+from gpujit.sim.vectors import DOUBLE, FLOAT, I8, I16, I32, Emitter, Value, constant
 
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
 jitted: Final = register_jitable(**JIT_OPTIONS)
 
-STAMP_SHIFT: Final = 8
 UNWRITTEN: Final = 1
 CLAIM_WIDTH: Final = 8
 
@@ -54,6 +54,19 @@ def _signature(arguments: int, emit: Callable[..., Value | None]) -> Any:
 @intrinsic
 def copy_bytes(_: Any, dst: Any, src: Any, size: Any) -> Any:
     return _signature(3, Emitter.copy)
+
+
+@intrinsic
+def warm_cache(_: Any, address: Any) -> Any:
+    """A hint to the CPU, which any address may be given."""
+
+    def emit(e: Emitter, address: Value) -> None:
+        pointer = e.builder.inttoptr(address, I8.as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        prefetch = e.builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], signature)
+        e.builder.call(prefetch, [pointer, I32(0), I32(3), I32(1)])  # to read, in every level, as data
+
+    return _signature(1, emit)
 
 
 @intrinsic

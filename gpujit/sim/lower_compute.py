@@ -5,11 +5,10 @@ from __future__ import annotations
 import struct
 from typing import Final
 
-import ml_dtypes
 import numpy as np
 
 from gpujit.errors import Unimplemented
-from gpujit.ir.dtypes import numpy_type
+from gpujit.ir.dtypes import float_limits
 from gpujit.ir.expr import Expr, Int
 from gpujit.ir.funcs import Eltwise, Reduce, Reorder
 from gpujit.ir.layout import Layout
@@ -118,7 +117,7 @@ def lower_stochastic_round(call: Call, type_: Type, registers: Registers) -> Non
     """
     if not type_.is_float:
         raise Unimplemented("stochastic rounding to integers")
-    asm, limits = registers.assembler, ml_dtypes.finfo(numpy_type(type_))
+    asm, limits = registers.assembler, float_limits(type_)
     count = constant_argument(asm, call.args[0])
     start = registers.read(*registers.resolve(call.args[1]), dense(4 * count))
     seed = registers.read(*registers.resolve(call.args[2]), dense(4))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import zip_longest
+from operator import itemgetter
 from typing import Final
 
 from gpujit.errors import Unimplemented
@@ -76,21 +77,33 @@ class _Chains:
         earlier.append([dst, acc, 1, a, b, 0, 0])
         self.in_order.append(earlier[-1])
 
-    def batches(self) -> Iterator[tuple[int, list[list[int]]]]:
+    def batches(self, a_is_scalar: bool) -> Iterator[tuple[int, list[list[int]]]]:
         """Like chains run several abreast, since each link of one must wait for the last."""
         if not self.independent:
             yield 1, self.in_order
             return
         for turn in zip_longest(*self.by_dst.values()):
-            alike: dict[tuple[int, int, int], list[list[int]]] = {}
-            for chain in filter(None, turn):
-                alike.setdefault((chain[2], chain[5], chain[6]), []).append(chain)
-            abreast, alone = [], []
-            for chains in alike.values():
-                spare = len(chains) % bc.MAD_WAYS
-                alone += chains[:spare]
-                abreast += chains[spare:]
-            yield from [(ways, batch) for ways, batch in ((bc.MAD_WAYS, abreast), (1, alone)) if batch]
+            chains, sharing = list(filter(None, turn)), []
+            if a_is_scalar:
+                sharing, chains = _in_teams(chains, bc.SHARING_WAYS, itemgetter(2, 4, 5, 6))
+            abreast, alone = _in_teams(chains, bc.MAD_WAYS, itemgetter(2, 5, 6))
+            batches = (bc.SHARING_WAYS, sharing), (bc.MAD_WAYS, abreast), (1, alone)
+            yield from [(ways, batch) for ways, batch in batches if batch]
+
+
+def _in_teams(
+    chains: list[list[int]], size: int, key: Callable[[list[int]], Hashable]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """As many as make whole teams of one key each, and the rest."""
+    alike: dict[Hashable, list[list[int]]] = {}
+    for chain in chains:
+        alike.setdefault(key(chain), []).append(chain)
+    teams, rest = [], []
+    for members in alike.values():
+        spare = len(members) % size
+        rest += members[:spare]
+        teams += members[spare:]
+    return teams, rest
 
 
 class MultiplyLowering:
@@ -162,7 +175,7 @@ class MultiplyLowering:
                 acc = dst
             for at in range(0, func.dst_size, piece):
                 chains.add(dst + at, bc.ZERO_SLOT if acc < 0 else acc + at, a + at * a_moves, b + at)
-        for ways, batch in chains.batches():
+        for ways, batch in chains.batches(a_is_scalar=not a_moves):
             table = asm.table_of(field for chain in batch for field in chain)
             asm.emit(OPCODES["mad", kind, lanes, int(a_moves), ways], n=len(batch), aux=table)
         return None

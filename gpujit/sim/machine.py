@@ -1,4 +1,4 @@
-"""The interpreter loop and the scheduler of a thread group. This is numba code, compiled once and cached.
+"""The interpreter loop and the scheduler of a thread group. This is numba code.
 
 A thread runs until it ends or must wait. Races are found from the order that barriers impose, so the
 order in which threads happen to run here hides none.
@@ -6,20 +6,15 @@ order in which threads happen to run here hides none.
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, Final
 
 from numba import njit
 
 from gpujit.sim import bytecode as bc
-from gpujit.sim.bytecode import Stop
+from gpujit.sim.bytecode import STAMP_SHIFT, Stop
 from gpujit.sim.eltwise import apply_eltwise
 from gpujit.sim.intrinsics import (
     JIT_OPTIONS,
-    STAMP_SHIFT,
     copy_bytes,
     floats,
     ints,
@@ -30,7 +25,6 @@ from gpujit.sim.intrinsics import (
 )
 from gpujit.sim.messages import send_2d, send_block, send_scattered
 
-_SOURCES: Final = ("bytecode", "conversions", "eltwise", "instructions", "intrinsics", "messages", "vectors")
 _MAX_BARRIERS: Final = (1 << 31 - STAMP_SHIFT) - 2  # what a stamp can count
 
 
@@ -183,24 +177,22 @@ def _run_group(m: Any, group: int) -> int:
     return 0
 
 
-@cache
-def compiled_machine() -> Callable[[int], int]:
-    """`run(address of the machine's record)`, which returns a `Stop` and holds no GIL."""
-    # numba's cache watches this file alone, but it does key on what a closure holds.
-    checksum = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _SOURCES))
+def _run_launch(address: int) -> int:
+    m = words(address)
+    for group in range(m[bc.FIRST_GROUP], m[bc.END_GROUP]):
+        _reset_group(m)
+        m[bc.STEPS_LEFT] -= m[bc.PROGRAM_STEPS] * m[bc.GROUP_SIZE]
+        stop = _run_group(m, group)
+        if stop:
+            return stop
+        if m[bc.STEPS_LEFT] < 0:
+            return Stop.ENDLESS.value
+    return 0
 
-    def run(address: int) -> int:
-        m = words(address)
-        m[bc.FAULT_DETAIL] = checksum
-        for group in range(m[bc.FIRST_GROUP], m[bc.END_GROUP]):
-            _reset_group(m)
-            m[bc.STEPS_LEFT] -= m[bc.PROGRAM_STEPS] * m[bc.GROUP_SIZE]
-            stop = _run_group(m, group)
-            if stop:
-                return stop
-            if m[bc.STEPS_LEFT] < 0:
-                return Stop.ENDLESS.value
-        return 0
 
-    machine: Callable[[int], int] = njit("int64(int64)", cache=True, nogil=True, **JIT_OPTIONS)(run)
-    return machine
+def compile_to_llvm() -> tuple[str, str, str, str]:
+    """The optimised module, the name of its entry, and the CPU and features that it is meant for."""
+    machine = njit("int64(int64)", no_cpython_wrapper=True, no_cfunc_wrapper=True, **JIT_OPTIONS)(_run_launch)
+    [(signature, compiled)] = machine.overloads.items()
+    _, cpu, features = machine.targetctx.codegen().magic_tuple()
+    return machine.inspect_llvm(signature), compiled.fndesc.llvm_func_name, cpu, features

@@ -24,10 +24,12 @@ from gpujit.sim.intrinsics import (
     stamp_read,
     stamp_write,
     tags,
+    warm_cache,
     words,
 )
 
 _FAR: Final = 1 << 30  # bytes: only wrapping sends an address so far astray
+_ROWS_AHEAD: Final = 4
 
 
 @jitted
@@ -150,6 +152,11 @@ def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: i
         message[bc.ACTION] == bc.LOAD and buffer[bc.KIND] == bc.INPUT,
     )
     if whole and reads_input and 0 <= offset <= buffer[bc.SIZE] - size:
+        # Kernels read tiles row by row, at strides that the CPU cannot see through an interpreter.
+        ahead = buffer[bc.ADDRESS] + offset + _ROWS_AHEAD * (offset - buffer[bc.LAST_OFFSET])
+        buffer[bc.LAST_OFFSET] = offset
+        warm_cache(ahead)
+        warm_cache(ahead + size - 1)
         copy_bytes(regs, buffer[bc.ADDRESS] + offset, size)
         return 0
     piece = size if whole else message[bc.SLOT_STRIDE]

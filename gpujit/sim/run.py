@@ -15,8 +15,8 @@ from gpujit.arith import div_up, round_up
 from gpujit.kernel import Launch
 from gpujit.sim import bytecode as bc
 from gpujit.sim.bytecode import Stop
+from gpujit.sim.loader import compiled_machine
 from gpujit.sim.lower import Program
-from gpujit.sim.machine import compiled_machine
 from gpujit.sim.tensors import Array, Bytes, Tensor, aligned_zeros
 
 # A step is one line of IR. Real kernels stay far below these limits, which grow with the tensors.

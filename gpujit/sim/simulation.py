@@ -15,9 +15,8 @@ from gpujit.ir.printer import format_stmt
 from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Launch, Triple
 from gpujit.sim import bytecode as bc
-from gpujit.sim.bytecode import Stop
+from gpujit.sim.bytecode import STAMP_SHIFT, Stop
 from gpujit.sim.faults import Fault, Kind, Site, Thread
-from gpujit.sim.intrinsics import STAMP_SHIFT
 from gpujit.sim.lower import Program, lower
 from gpujit.sim.run import Buffer, Run
 from gpujit.sim.tensors import Array

@@ -8,7 +8,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpujit.ir.dtypes import numpy_type
+from gpujit.ir.dtypes import convert_into, numpy_type
 from gpujit.ir.expr import as_int
 from gpujit.ir.layout import DIMS, Block, Layout
 
@@ -74,7 +74,7 @@ class Tensor:
             padded[tuple(map(slice, self.shape))] = values
             values = padded
         target = self._by_block(data, numpy_type(self.layout.type))
-        np.copyto(target, values.reshape(target.shape), casting="unsafe")
+        convert_into(target, values.reshape(target.shape))
         return data
 
     def unpack_padded(self, data: Bytes) -> Array:

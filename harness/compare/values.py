@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 import numpy as np
 
+from gpujit.ir.dtypes import convert_into, float_limits
+from gpujit.ir.types import Type
 from gpujit.problem import Problem
 from harness.compare.values_mismatch import Mismatch, describe_mismatch
 from harness.compare.values_thresholds import Thresholds, least_nonzero_share
@@ -83,8 +84,7 @@ def compare_tensor(expected: Array, got: Array, thresholds: Thresholds) -> tuple
     ):
         floats = _as_floats(actual_part)
         nonzero += int(np.count_nonzero(floats != 0))
-        nearest = round_to(wanted_part, thresholds.type) if thresholds.type.is_int else wanted_part
-        suspects = np.flatnonzero(nearest != floats)
+        suspects = np.flatnonzero(_nearest(wanted_part, thresholds.type) != floats)
         if len(suspects):
             rejected = suspects[~thresholds.accept(wanted_part[suspects], floats[suspects])]
             if len(rejected):
@@ -95,18 +95,21 @@ def compare_tensor(expected: Array, got: Array, thresholds: Thresholds) -> tuple
 
 
 def _as_floats(values: Array) -> Array:
-    if values.dtype.kind in "iu":
-        return values.astype(np.float32)
-    if values.itemsize > 2:
+    if values.dtype.kind == "f" and values.itemsize > 2:
         return values
-    return _decoding_table(values.dtype).take(values.view(f"u{values.itemsize}"), mode="wrap")
+    convert_into(floats := np.empty(values.shape, np.float32), values)
+    return floats
 
 
-@cache
-def _decoding_table(dtype: np.dtype[Any]) -> Array:
-    """Looking a narrow float up is several times faster than NumPy's conversion of it."""
-    with np.errstate(invalid="ignore"):
-        return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float32)
+def _nearest(values: Array, kind: Type) -> Array:
+    """A quick rounding. Where it gives a value of the type at all, that is the one `round_to` gives."""
+    if kind.is_int:
+        return round_to(values, kind)
+    if kind.size >= 4 or values.dtype != np.float32:
+        return values
+    with np.errstate(over="ignore", invalid="ignore"):  # Veltkamp's splitting
+        scaled = values * np.float32(2 ** (23 - float_limits(kind).nmant) + 1)
+        return scaled - (scaled - values)
 
 
 def _judge_trust(problem: Problem, got: Tensors, found: dict[str, tuple[Array | None, int]]) -> ValueCheck:

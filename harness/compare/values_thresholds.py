@@ -6,12 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
-import ml_dtypes
 import numpy as np
 
+from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import F16, F32, U8, Type
 from gpujit.problem import BinaryPostOp, EltwisePostOp, PoolProblem, Problem
-from harness.reference.tensors import Array, numpy_type, round_to
+from harness.reference.tensors import Array, round_to
 
 _NEAR_ZERO: Final = 1e-5  # up to here an error is measured absolutely
 _F32_EPSILON: Final = 2.0**-23
@@ -31,7 +31,7 @@ class Thresholds:
     @classmethod
     def of(cls, problem: Problem, kind: Type) -> Thresholds:
         attrs = problem.attrs
-        epsilon = 0.0 if kind.is_int else float(ml_dtypes.finfo(numpy_type(kind)).eps)
+        epsilon = 0.0 if kind.is_int else float(float_limits(kind).eps)
         is_average = isinstance(problem, PoolProblem) and problem.alg != "max"
         has_eltwise = any(isinstance(op, EltwisePostOp) for op in attrs.post_ops)
         absolute, relative = [0.0], [0.0]

@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Final
 
-import ml_dtypes
 import numpy as np
 
+from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import F32, F64, Type
 from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, PoolProblem, Problem, SumPostOp
 from harness.errors import InputError, Span
@@ -148,7 +148,7 @@ def _batches(problem: Problem) -> Iterator[slice]:
 
 def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
     """Stochastic rounding, with the one fraction of a step that the simulator takes from the seed."""
-    limits = ml_dtypes.finfo(numpy_type(kind))
+    limits = float_limits(kind)
     fraction = seed / 2 ** (23 - limits.nmant) % 1
     size = np.abs(values.astype(np.float32)).astype(np.float64)
     step = np.ldexp(float(limits.eps), np.frexp(size)[1] - 1)
@@ -157,4 +157,4 @@ def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
 
 
 def _lowest(kind: Type) -> float:
-    return kind.min if kind.is_int else float(ml_dtypes.finfo(numpy_type(F32 if kind is F64 else kind)).min)
+    return kind.min if kind.is_int else float(float_limits(F32 if kind is F64 else kind).min)

@@ -59,8 +59,10 @@ class Runner:
     def _job(self, case: Case) -> Job[Case]:
         if case.entry is None or case.mode not in (Mode.RUN, Mode.REPLAY):
             return Job(case, self.timeout or BASE_TIMEOUT)
+        from gpujit.sim import warm_up
         from harness.execute import memory_needed
 
+        warm_up()  # once, for every worker to inherit
         runs = 40 if case.stage == "all" else 1
         timeout = self.timeout or BASE_TIMEOUT + runs * case.flops / SLOWEST_FLOPS
         return Job(case, timeout, memory_needed(case.entry.problem))

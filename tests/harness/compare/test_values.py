@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from gpujit.ir.types import parse_type
 from harness.compare.values import check_values, compare_tensor
 from harness.compare.values_thresholds import Thresholds
 from harness.corpus import parse_problem
@@ -130,3 +131,18 @@ def test_numpy_decides_between_kernel_and_library(kernel_error, status, blame):
     verdict = check_values(problem, inputs, got, library, faulty)
     assert (verdict.status, verdict.blame) == (status, blame)
     assert sum(mismatch.count for mismatch in verdict.mismatches) == bool(kernel_error)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "bf8", "hf8"])
+def test_the_quick_rounding_accepts_no_neighbour_of_a_tie(name):
+    kind = parse_type(name)
+    with np.errstate(invalid="ignore", over="ignore"):
+        every = np.arange(256**kind.size, dtype=f"u{kind.size}").view(numpy_type(kind)).astype(np.float32)
+        values = np.unique(every[np.isfinite(every)])
+        ties = values[:-1] / 2 + values[1:] / 2
+    thresholds = Thresholds(kind)
+    for expected in (ties, np.nextafter(ties, values[:-1]), np.nextafter(ties, values[1:])):
+        for got in (values[:-1], values[1:]):
+            wrong, _ = compare_tensor(expected, got.astype(numpy_type(kind)), thresholds)
+            rejected = ~thresholds.accept(expected, got)
+            assert np.array_equal(np.zeros_like(rejected) if wrong is None else wrong, rejected)

@@ -1,0 +1,92 @@
+"""Keeps the machine's object code in the user's cache folder, and loads it.
+
+numba's own cache would do, but importing numba takes longer than all the rest of a small run.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import warnings
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Final
+
+import llvmlite.binding as llvm
+
+_ENTRY: Final = "gpujit_machine"
+_SOURCES: Final = (
+    *("bytecode", "conversions", "eltwise", "instructions", "intrinsics"),
+    *("loader", "machine", "messages", "vectors"),
+)
+_DIGEST_BYTES: Final = 32
+# numba returns a status, and takes places for the result and for an exception before the arguments.
+_PROTOTYPE: Final = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+
+
+class _Machine:
+    def __init__(self, code: bytes) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())  # owns the code
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self._entry = _PROTOTYPE(self._engine.get_function_address(_ENTRY))
+
+    def __call__(self, address: int) -> int:
+        stop, exception = ctypes.c_int64(), ctypes.c_void_p()
+        status = self._entry(ctypes.byref(stop), ctypes.byref(exception), address)
+        assert status == 0, "the machine raises nothing"
+        return stop.value
+
+
+@cache
+def compiled_machine() -> Callable[[int], int]:
+    """`run(address of the machine's record)`, which returns a `Stop` and holds no GIL."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return _Machine(cached_code(cache_path(), _compile))
+
+
+def cache_path() -> Path:
+    """One file for each version of the machine and each kind of CPU, so that hosts can share a home."""
+    host = [llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()]
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    key = sha256(repr((host, settings, llvm.llvm_version_info)).encode())
+    for name in _SOURCES:
+        key.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(folder, "gpujit", f"machine-{key.hexdigest()[:16]}")
+
+
+def cached_code(path: Path, make: Callable[[], bytes]) -> bytes:
+    """The file starts with a digest of the rest, so one that is damaged or half written is made again."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        stored = b""
+    if sha256(code := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+        return code
+    code = make()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(sha256(code).digest() + code)
+    except OSError as error:
+        hint = "every run compiles it again unless XDG_CACHE_HOME names a folder that can be written"
+        warnings.warn(f"cannot keep the simulator in {path.parent} ({error.strerror}): {hint}", stacklevel=1)
+    return code
+
+
+def _target(cpu: str = "", features: str = "") -> Any:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=3, jit=True)
+
+
+def _compile() -> bytes:
+    from gpujit.sim.machine import compile_to_llvm
+
+    text, symbol, cpu, features = compile_to_llvm()
+    module = llvm.parse_assembly(text)
+    module.get_function(symbol).name = _ENTRY
+    code: bytes = _target(cpu, features).emit_object(module)
+    return code
