@@ -1,0 +1,84 @@
+"""What the speed benchmarks share: timing cases in a worker of their own, and timing whole commands."""
+
+from __future__ import annotations
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Final, NamedTuple, TypeVar
+from unittest.mock import patch
+
+import click
+
+from harness.corpus import read_entries
+from harness.sweep.cases import Case, plan_run
+from harness.sweep.check import check_case
+from harness.sweep.result import Result
+from harness.sweep.workers import Job, Lost, Workers
+
+R = TypeVar("R")
+
+GPUJIT: Final = (sys.executable, "-m", "harness")
+_WARM_UP: Final = "--conv mb1ic8iw4oc8kw1 --pool --tag=axb mb1ic32iw4ow2kw2sw2"
+_TIMEOUT: Final = 3600.0
+
+
+class Usage(NamedTuple):
+    """Of a command and its workers."""
+
+    wall: float
+    cpu: float
+    peak_mb: float  # of the largest process
+
+
+def cases_of(args: str, gpu: str = "", refs: Sequence[Path] | None = None) -> list[Case]:
+    return plan_run(read_entries(args.split(), print) if args else None, [gpu] * bool(gpu), refs=refs)
+
+
+def in_worker(work: Callable[[], R]) -> R:
+    """In a new worker, as `gpujit run` makes them, so that nothing memoised by earlier work helps."""
+    with closing(Workers[None, R](lambda *_: work(), cores=1, memory=0)) as workers:
+        [(_, answer)] = workers.run([Job(None, _TIMEOUT)])
+    if isinstance(answer, Lost):
+        raise click.ClickException(answer.reason)
+    return answer
+
+
+def timed_results(cases: Sequence[Case]) -> tuple[list[Result], float]:
+    """Results whose times are processor time, start-up apart, and the worker's peak memory in MB."""
+
+    def work() -> tuple[list[Result], float]:
+        for case in cases_of(_WARM_UP):
+            check_case(case)
+        with patch("time.perf_counter", time.process_time):
+            results = [check_case(case) for case in cases]
+        return results, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+    return in_worker(work)
+
+
+def start(command: Sequence[object], scratch: Path, env: Mapping[str, str] = {}) -> subprocess.Popen[bytes]:
+    """Python may keep bytecode, in `scratch`, as an installed package has it."""
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    inherited |= {"PYTHONPYCACHEPREFIX": str(scratch / "bytecode"), **env}
+    with (scratch / "output").open("wb") as output:
+        return subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=output, cwd=scratch, env=inherited
+        )
+
+
+def run_command(command: Sequence[object], scratch: Path, env: Mapping[str, str] = {}) -> Usage:
+    """Exit status 1 is a verdict, such as a fault of oneDNN's in a log. Any other trouble is an error."""
+    begun = time.perf_counter()
+    process = start(command, scratch, env)
+    _, status, used = os.wait4(process.pid, 0)
+    wall, process.returncode = time.perf_counter() - begun, os.waitstatus_to_exitcode(status)
+    output = (scratch / "output").read_text(errors="replace")
+    if process.returncode not in (0, 1) or "Traceback" in output or "internal error" in output:
+        raise click.ClickException(f"{' '.join(map(str, command))}:\n{output[-2000:]}")
+    return Usage(wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)
