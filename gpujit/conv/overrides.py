@@ -88,7 +88,7 @@ def _pipeline(text: str) -> Pipeline:
 
 def _buffering(text: str, letters: str, example: str) -> tuple[dict[str, int], bool, bool]:
     """Read `a.x2.g1` as its counts, and whether it applies to A and to B."""
-    counts, operands = {}, "ab"
+    counts, operands = {}, ""
     for part in text.split("."):
         if part in ("a", "b", "ab", "ba"):
             operands = part
@@ -98,7 +98,8 @@ def _buffering(text: str, letters: str, example: str) -> tuple[dict[str, int], b
             raise ValueError(f"expected a form such as {example}")
     if "x" not in counts:
         raise ValueError(f"the number of buffers is missing, as in {example}")
-    return counts, counts["x"] > 0 and "a" in operands, counts["x"] > 0 and "b" in operands
+    operands = operands or ("ab" if counts["x"] else "")  # `a.x0` still routes A that way, unpipelined
+    return counts, "a" in operands, "b" in operands
 
 
 def _slm(text: str) -> Slm:

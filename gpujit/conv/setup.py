@@ -63,7 +63,11 @@ def _set_up(problem: ConvProblem, gpu: Gpu, overrides: Overrides, given: GivenLa
     conv = canonical_conv(problem, gpu, given)
     check_supported(conv, gpu)
     fma = _fma(conv, gpu, overrides.fma)
+    if fma is Fma.MAD and problem.attrs.wei_zero_points:
+        raise Declined("oneDNN fails to create a mad kernel with a zero point of the weights")
     simd = overrides.simd or _simd(conv, gpu, fma)
+    if fma.is_systolic and simd != _simd(conv, gpu, fma):
+        raise BadConfig(f"simd={simd}: dpas on {gpu.name} has {_simd(conv, gpu, fma)} lanes")
     vec_size = _vec_size(conv, gpu, fma, simd)
 
     given = _spread_channels_last(problem, given)

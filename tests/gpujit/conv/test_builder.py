@@ -7,7 +7,7 @@ from gpujit.conv.legality import broken_rules
 from gpujit.conv.overrides import parse_overrides
 from gpujit.conv.setup import make_setup
 from gpujit.conv.tiler import ranked_tilings
-from gpujit.errors import OverBudget
+from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
 from harness.execute import check_results
@@ -82,6 +82,18 @@ def test_a_group_may_use_only_its_share_of_slm():
     problem = conv("--dir=BWD_D mb1ic32ih3iw16oc16kh3kw3sh2sw1ph0pw0")
     with pytest.raises(OverBudget, match="SLM budget: needs 9216 of 2340 bytes"):
         build(problem, GPUS["xelp"], "l=kh3kw3 T=ic2iw2 i=ic16iw8oc16")
+
+
+@pytest.mark.parametrize(
+    ("cfg", "args", "reason"),
+    [
+        ("l=x T=x i=ic16oc16ow8 p=x3", "mb1ic16iw8oc16kw1", "no such message"),
+        ("l=x T=oc2 i=ic1oc16ow3 s=a.x1.g1", "--stag=axb mb1ic1iw3oc32kw1", "scattered stores"),
+    ],
+)
+def test_refuses_buffering_that_the_plan_cannot_have(cfg, args, reason):
+    with pytest.raises(BadConfig, match=reason):
+        build(conv(args), GPUS["xelp"], cfg)
 
 
 def test_the_sum_across_threads_counts_against_the_registers():

@@ -17,6 +17,7 @@ from gpujit.errors import BadConfig
         ("s=x3.g2.v1", "slm", Slm(3, 2, True, True, 1)),
         ("s=b.x1.g1", "slm", Slm(1, 1, False, True)),
         ("s=x0", "slm", Slm()),
+        ("s=a.x0", "slm", Slm(a=True)),
         ("p=x2.a", "prefetch", Prefetch(2, True, False)),
         ("S=b4", "subtiles", Subtiles(1, 4)),
         ("fma=dp4a", "fma", Fma.DP4A),

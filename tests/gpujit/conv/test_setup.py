@@ -101,6 +101,7 @@ def test_zero_point_compensation_is_precomputed_in_two_ways():
         ("xe2", "--dt=u8:s8:s8 --attr-zero-points=wei:common:1:s8 g2ic16ih7oc16kh3", "grouped weights"),
         ("xe2", "--dt=u8:s8:s8 --attr-zero-points=src:common:1 ic16iw29oc16ow30kw1pw1", "negative padding"),
         ("xe2", "--dt=u8:s8:s8 --attr-scales=wei:host_scalar:2:bf16 ic16ih7oc16kh3", "host-scalar wei"),
+        ("xe2", "--dt=u8:s8:s8 --attr-zero-points=wei:common:1:s8 mb1ic2iw8oc2kw1", "mad kernel"),
     ],
 )
 def test_declines(gpu, args, reason):
@@ -112,6 +113,12 @@ def test_declines(gpu, args, reason):
 def test_refuses_an_override_that_the_problem_cannot_take(cfg):
     with pytest.raises(BadConfig, match=cfg):
         set_up("ic16ih7oc16kh3", cfg=cfg)
+
+
+@pytest.mark.parametrize(("gpu", "cfg"), [("xehpg", "simd=16"), ("xe2", "simd=32")])
+def test_refuses_an_override_that_the_gpu_cannot_take(gpu, cfg):
+    with pytest.raises(BadConfig, match=cfg):
+        set_up("--dt=f16 ic16ih7oc16kh3", gpu, cfg)
 
 
 @needs_shared
