@@ -7,6 +7,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any, Final
 
+from gpujit.conv.problem import tensor_dims
 from gpujit.ir.types import BF16, F16, F32, F64, S8, S32, U8
 from gpujit.problem import (
     Attributes,
@@ -34,9 +35,9 @@ def for_v2(problem: ConvProblem) -> ConvProblem:
 
 
 def _with_gaps(problem: ConvProblem, rng: Random) -> ConvProblem:
-    """src or dst is a window into a larger tensor."""
-    name, is_channels_last = rng.choice(("src", "dst")), rng.random() < 0.75
-    shape = problem.src_shape if name == "src" else problem.dst_shape
+    """One tensor is a window into a larger one."""
+    name, is_channels_last = rng.choice(("src", "dst", "wei")), rng.random() < 0.75
+    shape = tensor_dims(problem, name)
     spatial = range(len(shape) - 1, 1, -1)
     order = (1, *spatial, 0) if is_channels_last else (*spatial, 1, 0)
     strides, step, widened = [0] * len(shape), 1, rng.choice(order[:-1])

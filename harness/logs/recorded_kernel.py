@@ -9,7 +9,7 @@ from typing import Final
 
 from gpujit.conv.arguments import zero_point_table
 from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.problem import tensor_dims
+from gpujit.conv.problem import tensor_dims, tensor_type
 from gpujit.conv.setup import described_dst, make_setup
 from gpujit.conv_v2.descriptor import parse_descriptor
 from gpujit.conv_v2.launch import make_arguments, make_launch
@@ -104,7 +104,10 @@ def _layouts(config: Mapping[str, str], name: str, strided: Layout | None = None
     layouts = []
     for text in _field(config, f"{_TITLES[name]} layout").removesuffix(")").split(" (user: "):
         try:
-            layouts.append(strided if strided and "*" in text else Layout.parse(text))
+            type_ = text.rpartition(":")[2]
+            layouts.append(
+                strided.retype(parse_type(type_)) if strided and "*" in text else Layout.parse(text)
+            )
         except ValueError as error:
             raise Unimplemented(f"the log's layout of {name} is unusable: {error}") from None
     return layouts
@@ -142,9 +145,10 @@ def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]
         ("wei", problem.wei_strides),
         ("dst", problem.dst_strides),
     ):
-        type_ = parse_type(_field(log.config, f"{_TITLES[name]} layout", r".*[a-z*]:(\w+)"))
         blocks = tuple(map(Block, DIMS, tensor_dims(problem, name), strides))
-        layout, *user = _layouts(log.config, name, Layout(type_, blocks) if strides else None)
+        layout, *user = _layouts(
+            log.config, name, Layout(tensor_type(problem, name), blocks) if strides else None
+        )
         arguments[name] = Argument(layout, user[0] if user else None, name in cleared)
     if problem.bia_type:
         arguments["bia"] = _bias(log, problem, "bia" in cleared)

@@ -150,7 +150,7 @@ def _require_kernel(log: KernelLog, problem: Problem, result: Result) -> None:
     if log.flaw is Flaw.CREATION_FAILED and log.tiling:
         try:
             build_kernel(problem, log.device, log.cfg)
-        except (BadConfig, Declined, Unimplemented) as error:
+        except (BadConfig, Declined, PassError, Unimplemented) as error:
             reason += f"; our build of its last tiling fails too: {error}"
     raise _Stop(Status.SKIPPED if log.flaw is Flaw.LEVEL_TOO_LOW else Status.FAILED, log.flaw, reason)
 
