@@ -1,0 +1,34 @@
+"""Every reproducer in docs/findings.md fails as that page says."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.corpus import parse_entry
+from harness.status import Status
+from harness.sweep.cases import plan_run
+from harness.sweep.check import check_case
+
+PAGE = (Path(__file__).resolve().parents[1] / "docs/findings.md").read_text()
+_, *PARTS = re.split(r"^\*\*(\d+)\.\*\*", PAGE, flags=re.MULTILINE)
+REPRODUCERS = {
+    number: re.findall(r"^(gpujit run .*)  # (.*?): (.*)$", text, re.MULTILINE)
+    for number, text in zip(PARTS[::2], PARTS[1::2], strict=True)
+}
+
+
+def test_each_row_of_the_summary_has_a_reproducer():
+    assert re.findall(r"^\| (\d+) \|", PAGE, re.MULTILINE) == [n for n, found in REPRODUCERS.items() if found]
+    assert sum(map(len, REPRODUCERS.values())) == PAGE.count("gpujit run ")
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "words"),
+    [pytest.param(*found, id=number) for number, all_found in REPRODUCERS.items() for found in all_found],
+)
+def test_a_reproducer_fails_as_stated(command, kind, words):
+    [result] = map(check_case, plan_run([parse_entry(command)], refs=None))
+
+    assert (result.status, result.kind) == (Status.FAILED, kind), result.reason
+    assert words in result.reason
