@@ -30,5 +30,6 @@ def test_each_row_of_the_summary_has_a_reproducer():
 def test_a_reproducer_fails_as_stated(command, kind, words):
     [result] = map(check_case, plan_run([parse_entry(command)], refs=None))
 
-    assert (result.status, result.kind) == (Status.FAILED, kind), result.reason
+    expected = (Status.SKIPPED, "") if kind == "SKIPPED" else (Status.FAILED, kind)
+    assert (result.status, result.kind) == expected, result.reason
     assert words in result.reason

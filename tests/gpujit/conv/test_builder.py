@@ -110,3 +110,10 @@ def test_the_sum_across_threads_counts_against_the_registers():
 def test_configuration_matches_the_log(row):
     log = read_log(row["path"])
     assert build(parse_problem(log.args), GPUS[log.gpu], log.cfg).config == log.config
+
+
+def test_a_tiling_that_crashes_the_builder_is_listed_so_that_its_case_fails(monkeypatch):
+    problem, gpu = conv("mb8ic32ih7oc32kh3"), GPUS["xe2"]
+    first = next(legal_tilings(problem, gpu))
+    monkeypatch.setattr("gpujit.conv.builder.make_plan", lambda cfg: 1 / 0)
+    assert next(legal_tilings(problem, gpu)) == first
