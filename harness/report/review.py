@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.report.known_failures import KnownFailures
@@ -36,8 +36,9 @@ def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | Non
     earlier: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in baseline.results if baseline else ():
         earlier[result.gpu, result.problem or result.command].append(result)
+    counterparts = _Counterparts(earlier)
     for result in run.results:
-        before = _counterpart(result, earlier[result.gpu, result.problem or result.command])
+        before = counterparts.of(result)
         reason = known.reason_for(result) if known else None
         if before and result.kernel_digest and before.kernel_digest not in ("", result.kernel_digest):
             review.changed.append(result)
@@ -63,10 +64,19 @@ def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | Non
     return review
 
 
-def _counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
-    """The same case, or the problem's only one if its tiling has changed."""
-    same = [c for c in candidates if c.id == result.id] or [c for c in candidates if c.cfg == result.cfg]
-    return same[0] if same else candidates[0] if len(candidates) == 1 else None
+class _Counterparts:
+    """Finds the same case in the baseline, or the problem's only one if its tiling has changed."""
+
+    def __init__(self, by_problem: Mapping[tuple[str, str], Sequence[Result]]) -> None:
+        self.by_problem = by_problem
+        last_first = [(key, result) for key, results in by_problem.items() for result in reversed(results)]
+        self.by_id = {(key, result.id): result for key, result in last_first}
+        self.by_cfg = {(key, result.cfg): result for key, result in last_first}
+
+    def of(self, result: Result) -> Result | None:
+        key = result.gpu, result.problem or result.command
+        same = self.by_id.get((key, result.id)) or self.by_cfg.get((key, result.cfg))
+        return same or (only[0] if len(only := self.by_problem.get(key, ())) == 1 else None)
 
 
 def _no_worse(result: Result, before: Result) -> bool:

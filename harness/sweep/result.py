@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from dataclasses import dataclass, field, fields
 from typing import Any, Final
 
@@ -60,6 +61,14 @@ class Result:
             "unrecorded",
         )
 
+    def compacted(self) -> Result:
+        """Shares the words that most results repeat, since a night's run is held in memory."""
+        for name in ("gpu", "family", "types", "kind", "reference", "log_version"):
+            setattr(self, name, sys.intern(getattr(self, name)))
+        self.features, self.stages = list(map(sys.intern, self.features)), list(map(sys.intern, self.stages))
+        self.timings = {sys.intern(part): seconds for part, seconds in self.timings.items()}
+        return self
+
     def to_json(self) -> str:
         values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
         kept = {name: value for name, value in values.items() if value or name in _ALWAYS_WRITTEN}
@@ -75,6 +84,6 @@ class Result:
                 f"the result has format {version}, and this release reads format {FORMAT_VERSION}"
             )
         try:
-            return Result(**{**values, "status": Status(values.get("status", ""))})
-        except TypeError as error:
+            return Result(**{**values, "status": Status(values.get("status", ""))}).compacted()
+        except (TypeError, AttributeError) as error:
             raise ValueError(f"the result has the wrong fields: {error}") from None

@@ -111,7 +111,7 @@ class RunWriter:
         _replace(self.folder / MANIFEST, json.dumps(asdict(self.run.manifests[0]), indent=1) + "\n")
 
     def add(self, result: Result) -> None:
-        self.run.results.append(result)
+        self.run.results.append(result.compacted())
         rest = memoryview(f"{result.to_json()}\n".encode())
         while rest:
             rest = rest[self._stream.write(rest) :]
