@@ -16,7 +16,7 @@ from typing import Any, Final
 from unittest.mock import patch
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Expr, Int, Op, Ternary
+from gpujit.ir.expr import Binary, Expr, Int, Op
 from gpujit.ir.funcs import MASK, Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
 from gpujit.ir.stmt import EMPTY, Call, For, Stmt, StmtMap, Store, seq
 from gpujit.ir.traverse import bottom_up, rewrite_exprs, rewrite_stmts, walk
@@ -70,10 +70,6 @@ def _tighten(expr: Expr) -> Expr:
     return expr
 
 
-def _lose_addend(expr: Expr) -> Expr:
-    return expr.a + expr.b if isinstance(expr, Ternary) and expr.op is Op.ADD3 else expr
-
-
 def _advance_too_far(stmt: Stmt) -> Stmt:
     is_increment = isinstance(stmt, Store) and stmt.buf in stmt.value.variables and stmt.value.type.is_int
     return seq([stmt, stmt]) if is_increment else stmt
@@ -98,7 +94,6 @@ LOST_MULTIPLY: Final = _last(_is_multiply)
 REPEATED_MULTIPLY: Final = _last(_is_multiply, lambda stmt: seq([stmt, stmt]))
 LOST_LOAD: Final = _last(lambda stmt: _is_send(stmt, SendOp.LOAD))
 LOST_STORE: Final = _last(lambda stmt: _is_send(stmt, SendOp.STORE))
-LOST_ADDEND: Final = _in_exprs(_lose_addend)
 DOUBLE_INCREMENTS: Final[StmtMap] = lambda body: rewrite_stmts(body, _advance_too_far)  # noqa: E731
 
 
@@ -153,20 +148,22 @@ _PASS_FAULTS: Final = (
     Fault("optimize_alloc_let", REPEATED_MULTIPLY),
     Fault("inject_unrolling", LOST_MULTIPLY, _SLM),
     Fault("unroll_loops", SHORT_LOOPS),
-    Fault("optimize_peephole", LOST_ADDEND),
+    Fault("optimize_peephole", REPEATED_MULTIPLY),
     Fault("optimize_barrier", NO_BARRIERS, _SLM),
     Fault("inject_dp4a", LOST_MULTIPLY, "--gpu xelp --conv --dt=u8:s8:s32"),
 )
 FAULTS: Final = {fault.target: fault for fault in _PASS_FAULTS} | {
     "loads": Fault("gpujit.conv.ir_builder._ComputeBuilder._load", NO_LOAD_MASKS),
-    "slm_fill": Fault("gpujit.conv.ir_builder._ComputeBuilder._fill_slm", NO_BARRIERS, _SLM),
+    "slm_fill": Fault("gpujit.conv.ir_builder._ComputeBuilder._fill_slm", LOST_STORE, _SLM),
     "multiply": Fault("gpujit.conv.ir_builder._ComputeBuilder._multiply", LOST_MULTIPLY),
     "bias_sum": Fault("gpujit.conv.plan.BiasSum.stmt", NO_REDUCTIONS, _BIAS_GRADIENT),
     "post_ops": Fault("gpujit.build.epilogue.apply_step", DOUBLED_ELTWISE, _RELU),
     "conversion": Fault("gpujit.build.epilogue.reorder_stmt", NO_REORDERS, _BLOCK_2D),
     "zero_points": Fault("gpujit.conv.zero_points.plan.Emitter.after_mul", lambda _: EMPTY, _ZERO_POINTS),
     "average": Fault(
-        "gpujit.pool.ir_builder._Builder._divisor", lambda n: n + n, "--gpu xe2 --pool --tag=axb --alg=avg_p"
+        "gpujit.pool.ir_builder._Builder._divisor",
+        lambda n: n + n,
+        "--gpu xe2 --pool --dir=FWD_I --tag=axb --alg=avg_p",
     ),
 }
 
