@@ -17,7 +17,6 @@ from gpujit.ir.expr import (
     Expr,
     Int,
     Load,
-    Op,
     Shuffle,
     Ternary,
     base_of,
@@ -25,6 +24,7 @@ from gpujit.ir.expr import (
     offset_of,
 )
 from gpujit.ir.funcs import MASK, PATTERN, Builtin, Dpas, Eltwise, Mad, Reorder, Send, SendOp
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, If, Let, Memory, Stmt, Store, seq
 from gpujit.ir.traverse import bottom_up, rewrite_leaves, subexpressions, substitute, walk
 from gpujit.ir.types import F16, F32, S32, S64, U32, U64

@@ -16,7 +16,7 @@ import click
 from tabulate import tabulate
 
 from gpujit.errors import Unimplemented
-from gpujit.ir.expr import building, forget_unused_nodes
+from gpujit.ir.interning import building, forget_unused_nodes
 from gpujit.passes.pipeline import run_pipeline, timed_passes
 from harness.compare.per_pass import start_of_chain
 from harness.logs.kernel_log import read_log

@@ -16,8 +16,9 @@ from typing import Any, Final
 from unittest.mock import patch
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Expr, Int, Op
+from gpujit.ir.expr import Binary, Expr, Int
 from gpujit.ir.funcs import MASK, Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Call, For, Stmt, StmtMap, Store, seq
 from gpujit.ir.traverse import bottom_up, rewrite_exprs, rewrite_stmts, walk
 from gpujit.passes.pipeline import Step

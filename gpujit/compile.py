@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 from gpujit.hw import Gpu
-from gpujit.ir.expr import building
+from gpujit.ir.interning import building
 from gpujit.kernel import Kernel
 from gpujit.problem import PoolProblem, Problem
 

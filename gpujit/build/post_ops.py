@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
-from gpujit.ir.expr import Binary, Expr, Float, Op, Var
+from gpujit.ir.expr import Binary, Expr, Float, Var
 from gpujit.ir.funcs import STOCHASTIC_ROUND, Eltwise
 from gpujit.ir.layout import DIMS, Layout, tile_of
+from gpujit.ir.ops import Op
 from gpujit.ir.types import F32, S32, U8, U64, Type
 from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, PreluPostOp, Quantization, SumPostOp
 from gpujit.simplify import simplify_rewrite

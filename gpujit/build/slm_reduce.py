@@ -10,9 +10,10 @@ from gpujit.build.reduce import reduce_to_stmt
 from gpujit.build.send import plan_send
 from gpujit.errors import BadConfig
 from gpujit.ir.context import Context
-from gpujit.ir.expr import ZERO, Expr, Op, Operand, binary
+from gpujit.ir.expr import ZERO, Expr, Operand, binary
 from gpujit.ir.funcs import Builtin, SendOp
 from gpujit.ir.layout import DIMS, Layout
+from gpujit.ir.ops import Op
 from gpujit.ir.scopes import inject_allocs
 from gpujit.ir.stmt import Alloc, Call, If, Memory, Stmt, seq, zero_out
 from gpujit.tensor.grid import Grid, Region, split

@@ -19,7 +19,7 @@ from gpujit.conv.setup import make_setup
 from gpujit.conv.tiler import ranked_tilings
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
-from gpujit.ir.expr import building
+from gpujit.ir.interning import building
 from gpujit.kernel import Kernel, Launch
 from gpujit.problem import ConvProblem
 

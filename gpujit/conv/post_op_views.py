@@ -12,7 +12,8 @@ from gpujit.conv.config import Config
 from gpujit.conv.normalization import normalize_activations, normalize_mask
 from gpujit.conv.problem import pad_states
 from gpujit.errors import Declined
-from gpujit.ir.expr import Expr, Op, Var, binary
+from gpujit.ir.expr import Expr, Var, binary
+from gpujit.ir.ops import Op
 from gpujit.problem import Axis
 from gpujit.tensor.view import PLACEHOLDER, View
 

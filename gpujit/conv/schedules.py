@@ -10,8 +10,9 @@ from gpujit.build.gemm import GemmSchedule
 from gpujit.conv.config import BwdDOptimize, Config
 from gpujit.conv.problem import LAYOUT_DIMS
 from gpujit.errors import BadConfig
-from gpujit.ir.expr import TRUE, Expr, Op, Var, binary, eq
+from gpujit.ir.expr import TRUE, Expr, Var, binary, eq
 from gpujit.ir.layout import Layout
+from gpujit.ir.ops import Op
 from gpujit.problem import Axis
 from gpujit.tensor.grid import Grid
 from gpujit.tensor.view import PLACEHOLDER, View

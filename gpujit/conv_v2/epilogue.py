@@ -19,9 +19,10 @@ from gpujit.conv_v2.requirements import Requirements
 from gpujit.conv_v2.sends import plan_1d
 from gpujit.conv_v2.tensors import make_tensor
 from gpujit.conv_v2.view import View
-from gpujit.ir.expr import TRUE, Binary, Expr, Int, Load, Op, Var, broadcast, cast, eq
+from gpujit.ir.expr import TRUE, Binary, Expr, Int, Load, Var, broadcast, cast, eq
 from gpujit.ir.funcs import Builtin, Eltwise, SendOp
 from gpujit.ir.layout import Layout
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, If, Stmt, store, zero_out
 from gpujit.ir.types import F32, Type
 from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, Quantization, SumPostOp

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from gpujit.conv_v2.descriptor import Descriptor
 from gpujit.conv_v2.tensors import Shape
-from gpujit.ir.expr import ONE, ZERO, Expr, Op, Var, binary
+from gpujit.ir.expr import ONE, ZERO, Expr, Var, binary
+from gpujit.ir.ops import Op
 from gpujit.simplify import simplify_rewrite
 
 

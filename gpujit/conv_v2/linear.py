@@ -14,7 +14,9 @@ from typing import Final, NamedTuple
 
 from gpujit.conv_v2.dims import RUN_TIME_SIZES
 from gpujit.ir.cxx_order import unordered_order
-from gpujit.ir.expr import ONE, ZERO, Binary, Expr, Int, Neg, Op, Var, node_cache
+from gpujit.ir.expr import ONE, ZERO, Binary, Expr, Int, Neg, Var
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import Op
 from gpujit.simplify import simplify_rewrite
 
 _DIVIDES_ZERO: Final = 1 << 20

@@ -7,7 +7,8 @@ from functools import partial
 from gpujit.conv_v2.descriptor import Descriptor
 from gpujit.conv_v2.dims import RUN_TIME_SIZES
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Expr, Op, Var
+from gpujit.ir.expr import Binary, Expr, Var
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.traverse import bottom_up, rewrite_exprs
 from gpujit.passes.alloc_let import optimize_alloc_let

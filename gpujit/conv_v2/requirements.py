@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from gpujit.arith import div_up
 from gpujit.conv_v2.dims import RUN_TIME_SIZES
 from gpujit.conv_v2.linear import distribute, operands, split_number
-from gpujit.ir.expr import Binary, Expr, Int, Op, Var
+from gpujit.ir.expr import Binary, Expr, Int, Var
+from gpujit.ir.ops import Op
 
 
 class Bound(NamedTuple):

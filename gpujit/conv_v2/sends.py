@@ -28,9 +28,10 @@ from gpujit.conv_v2.tensors import Run
 from gpujit.conv_v2.view import Mask, Plane, View
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
-from gpujit.ir.expr import ONE, ZERO, Expr, Int, Op, Var
+from gpujit.ir.expr import ONE, ZERO, Expr, Int, Var
 from gpujit.ir.funcs import Block2d, Send, SendOp
 from gpujit.ir.layout import Block, Layout, Tile
+from gpujit.ir.ops import Op
 from gpujit.ir.types import OWORD, Type
 from gpujit.simplify import simplify_rewrite
 

@@ -11,7 +11,8 @@ from typing import Final
 
 from gpujit.arith import div_up
 from gpujit.conv_v2.offsets import Storage
-from gpujit.ir.expr import Expr, Load, Op, Select, Ternary, Var, binary, cast, eq
+from gpujit.ir.expr import Expr, Load, Select, Ternary, Var, binary, cast, eq
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Let, Stmt, While, seq, store
 from gpujit.ir.types import S32, U32, U64, Type
 

@@ -11,8 +11,9 @@ from gpujit.conv_v2.descriptor import Descriptor
 from gpujit.conv_v2.dims import BWD_D, stride_name
 from gpujit.conv_v2.linear import exact_quotient, pow2_divisor, to_linear
 from gpujit.errors import BadConfig
-from gpujit.ir.expr import ONE, ZERO, Expr, Int, Op, Var, binary
+from gpujit.ir.expr import ONE, ZERO, Expr, Int, Var, binary
 from gpujit.ir.layout import Layout, Tile, format_tile
+from gpujit.ir.ops import Op
 from gpujit.ir.types import Type
 from gpujit.simplify import simplify_rewrite
 

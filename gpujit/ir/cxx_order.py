@@ -7,21 +7,9 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Final, TypeVar
 
-from gpujit.ir.expr import (
-    COMMUTATIVE,
-    Binary,
-    Cast,
-    Const,
-    Expr,
-    Float,
-    Load,
-    Neg,
-    Op,
-    Shuffle,
-    Ternary,
-    Var,
-    node_cache,
-)
+from gpujit.ir.expr import Binary, Cast, Const, Expr, Float, Load, Neg, Shuffle, Ternary, Var
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import COMMUTATIVE, Op
 from gpujit.ir.types import Type
 
 T = TypeVar("T")

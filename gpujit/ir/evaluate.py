@@ -5,21 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from gpujit.ir.expr import (
-    SCALAR_OPS,
-    Binary,
-    Cast,
-    Const,
-    Expr,
-    Load,
-    Neg,
-    Op,
-    Ptr,
-    Select,
-    Shuffle,
-    Ternary,
-    Var,
-)
+from gpujit.ir.expr import Binary, Cast, Const, Expr, Load, Neg, Ptr, Select, Shuffle, Ternary, Var
+from gpujit.ir.ops import SCALAR_OPS, Op
 from gpujit.ir.types import Type
 
 Value: TypeAlias = int | tuple[int, ...]  # one number for each lane of a vector

@@ -7,50 +7,13 @@ oneDNN's operators do, and nothing more: `x + 0` stays as it is.
 
 from __future__ import annotations
 
-import gc
-import operator
 import struct
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from enum import Enum
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Final, TypeAlias
 
+from gpujit.ir.interning import INTERNED, node_cache
+from gpujit.ir.ops import BITWISE, COMMUTATIVE, COMPARISONS, SCALAR_OPS, Op
 from gpujit.ir.types import BOOL, F32, F64, POINTER, S32, S64, U32, Type, common_type
-
-
-class Op(Enum):
-    ADD = "+"
-    SUB = "-"
-    MUL = "*"
-    DIV = "/"
-    MOD = "%"
-    SHL = "<<"
-    SHR = ">>"
-    MIN = "min"
-    MAX = "max"
-    LT = "<"
-    LE = "<="
-    GT = ">"
-    GE = ">="
-    EQ = "=="
-    NE = "!="
-    AND = "&&"
-    OR = "||"
-    XOR = "^"
-    PRELU = "prelu"
-    DIV_UP = "div_up"
-    ADD3 = "add3"
-    MAD = "mad"
-    IDIV = "idiv"
-    IMOD = "imod"
-
-    __hash__ = object.__hash__  # Enum's own is a Python call, on the hottest path we have
-
-
-COMPARISONS: Final = frozenset({Op.LT, Op.LE, Op.GT, Op.GE, Op.EQ, Op.NE})
-BITWISE: Final = frozenset({Op.AND, Op.OR, Op.XOR})
-COMMUTATIVE: Final = BITWISE | {Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.EQ, Op.NE}
 
 # Bits of `Expr.holds`, with which a pass skips a whole subtree at once.
 HOLDS_LOAD: Final = 1
@@ -66,8 +29,7 @@ _HOLDS_OF_OP: Final = dict.fromkeys(Op, 0) | {
     Op.ADD: HOLDS_SUM,
 }
 
-_interned: Final[dict[tuple[object, ...], Any]] = {}
-_caches: Final[list[dict[Any, Any]]] = []
+_folded: Final[dict[Expr, Expr]] = node_cache()
 _NO_VARIABLES: Final[frozenset[Var]] = frozenset()
 
 
@@ -82,8 +44,6 @@ class Expr:
     _key: Expr | None
     _variables: frozenset[Var] | None
 
-    _find: ClassVar[Callable[[tuple[object, ...]], Any]] = _interned.get
-
     @classmethod
     def _create(
         cls, fields: tuple[object, ...] | None, type_: Type, children: tuple[Expr, ...], holds: int = 0
@@ -96,7 +56,7 @@ class Expr:
         self.holds = holds
         self.text = self._key = self._variables = None
         if fields is not None:
-            _interned[fields] = self
+            INTERNED[fields] = self
         return self
 
     def _fields(self) -> tuple[object, ...]:
@@ -230,7 +190,7 @@ class Int(Const):
     value: int
 
     def __new__(cls, value: int) -> Int:
-        if (self := _interned.get(fields := (cls, value))) is None:
+        if (self := INTERNED.get(fields := (cls, value))) is None:
             self = cls._create(fields, S32 if -(2**31) <= value < 2**31 else S64, ())
             self.value = int(value)
         return self
@@ -241,7 +201,7 @@ class Bool(Const):
     value: bool
 
     def __new__(cls, value: bool) -> Bool:
-        if (self := _interned.get(fields := (cls, value))) is None:
+        if (self := INTERNED.get(fields := (cls, value))) is None:
             self = cls._create(fields, BOOL, ())
             self.value = bool(value)
         return self
@@ -256,7 +216,7 @@ class Float(Const):
 
     def __new__(cls, value: float, type_: Type = F32) -> Float:
         value = round_to_f32(value) if type_ is F32 else float(value)
-        if (self := _interned.get(fields := (cls, value.hex(), type_))) is None:  # 0.0 is not -0.0
+        if (self := INTERNED.get(fields := (cls, value.hex(), type_))) is None:  # 0.0 is not -0.0
             self = cls._create(fields, type_, ())
             self.value = value
         return self
@@ -287,7 +247,7 @@ class Neg(Expr):
     a: Expr
 
     def __new__(cls, a: Expr) -> Neg:
-        if (self := _interned.get(fields := (cls, a))) is None:
+        if (self := INTERNED.get(fields := (cls, a))) is None:
             promoted = a.type.is_int and a.type.size < 4
             type_ = S32.x(a.type.lanes) if promoted else a.type
             self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * is_const(a))
@@ -306,8 +266,8 @@ class Binary(Expr):
     b: Expr
 
     def __new__(cls, op: Op, a: Expr, b: Expr) -> Binary:
-        if (self := _interned.get(fields := (cls, op, a, b))) is None:
-            self = _interned[fields] = object.__new__(cls)  # `_create`, inlined for the commonest node
+        if (self := INTERNED.get(fields := (cls, op, a, b))) is None:
+            self = INTERNED[fields] = object.__new__(cls)  # `_create`, inlined for the commonest node
             self.op, self.a, self.b, self.children = op, a, b, (a, b)
             self.text = self._key = self._variables = None
             holds = a.holds | b.holds | _HOLDS_OF_OP[op]
@@ -341,7 +301,7 @@ class Ternary(Expr):
     c: Expr
 
     def __new__(cls, op: Op, a: Expr, b: Expr, c: Expr) -> Ternary:
-        if (self := _interned.get(fields := (cls, op, a, b, c))) is None:
+        if (self := INTERNED.get(fields := (cls, op, a, b, c))) is None:
             if op in (Op.IDIV, Op.IMOD):
                 type_ = S32 if a.type.is_signed else U32
             else:
@@ -364,7 +324,7 @@ class Select(Expr):
     b: Expr
 
     def __new__(cls, cond: Expr, a: Expr, b: Expr) -> Select:
-        if (self := _interned.get(fields := (cls, cond, a, b))) is None:
+        if (self := INTERNED.get(fields := (cls, cond, a, b))) is None:
             holds = HOLDS_FOLDABLE * isinstance(cond, Const)
             self = cls._create(fields, common_type(a.type, b.type), (cond, a, b), holds)
             self.cond, self.a, self.b = cond, a, b
@@ -381,7 +341,7 @@ class Cast(Expr):
     saturate: bool
 
     def __new__(cls, type_: Type, a: Expr, saturate: bool = False) -> Cast:
-        if (self := _interned.get(fields := (cls, type_, a, saturate))) is None:
+        if (self := INTERNED.get(fields := (cls, type_, a, saturate))) is None:
             self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * isinstance(a, Const))
             self.a, self.saturate = a, saturate
         return self
@@ -409,7 +369,7 @@ class Load(Expr):
             offset, buf = offset + as_int(buf.offset), buf.base
         if stride == type_.base.size:
             stride = None
-        if (self := _interned.get(fields := (cls, type_, buf, offset, stride))) is None:
+        if (self := INTERNED.get(fields := (cls, type_, buf, offset, stride))) is None:
             self = cls._create(fields, type_, (buf,), HOLDS_LOAD)
             self.buf, self.offset, self.stride = buf, offset, stride
         return self
@@ -429,7 +389,7 @@ class Ptr(Expr):
     def __new__(cls, base: Expr, offset: Expr) -> Ptr:
         if isinstance(base, Ptr):
             offset, base = base.offset + offset, base.base
-        if (self := _interned.get(fields := (cls, base, offset))) is None:
+        if (self := INTERNED.get(fields := (cls, base, offset))) is None:
             self = cls._create(fields, POINTER, (base, offset))
             self.base, self.offset = base, offset
         return self
@@ -446,7 +406,7 @@ class Shuffle(Expr):
     indices: tuple[int, ...]
 
     def __new__(cls, children: tuple[Expr, ...], indices: tuple[int, ...]) -> Shuffle:
-        if (self := _interned.get(fields := (cls, children, indices))) is None:
+        if (self := INTERNED.get(fields := (cls, children, indices))) is None:
             lane = common_type(children[0].type, children[0].type)
             for child in children:
                 if child.type is not lane:
@@ -613,31 +573,6 @@ def conjuncts(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-# Integer `/` rounds down and `%` is never negative, in the IR as in Python.
-SCALAR_OPS: Final[dict[Op, Callable[[Any, Any], Any]]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: lambda a, b: a / b if isinstance(a, float) or isinstance(b, float) else a // b,
-    Op.MOD: operator.mod,
-    Op.DIV_UP: lambda a, b: -(-a // b),
-    Op.SHL: operator.lshift,
-    Op.SHR: operator.rshift,
-    Op.MIN: min,
-    Op.MAX: max,
-    Op.LT: operator.lt,
-    Op.LE: operator.le,
-    Op.GT: operator.gt,
-    Op.GE: operator.ge,
-    Op.EQ: operator.eq,
-    Op.NE: operator.ne,
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.XOR: operator.xor,
-    Op.PRELU: lambda a, b: a if a > 0 else a * b,
-}
-
-
 def _fold_scalars(op: Op, a: Const, b: Const) -> Expr:
     value = SCALAR_OPS[op](a.value, b.value)
     if type(value) is int:  # oneDNN folds in s64, then takes the smallest type
@@ -675,43 +610,3 @@ def fold_all(expr: Expr) -> Expr:
     if (folded := _folded.get(expr)) is None:
         folded = _folded[expr] = fold(expr.with_children([fold_all(child) for child in expr.children]))
     return folded
-
-
-def node_cache() -> dict[Any, Any]:
-    """A module-level memo table that may hold expressions; `forget_unused_nodes` empties it."""
-    _caches.append({})
-    return _caches[-1]
-
-
-_folded: Final[dict[Expr, Expr]] = node_cache()
-
-
-def forget_unused_nodes(above: int = 20_000) -> None:
-    """Free the expressions of finished kernels. Live nodes keep their identity, so it is always safe.
-
-    A weak table would do this by itself, at several times the cost for every node built.
-    """
-    if len(_interned) <= above:
-        return
-    nodes = []
-    for node in _interned.values():
-        node._key = None  # most nodes are their own key, a cycle that would keep them alive
-        nodes.append(weakref.ref(node))
-    for table in (_interned, *_caches):
-        table.clear()
-    for reference in nodes:
-        if (node := reference()) is not None:
-            _interned[node._fields()] = node
-
-
-@contextmanager
-def building() -> Iterator[None]:
-    """Around the building of a kernel: Python's cycle collector would take a quarter of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        forget_unused_nodes()
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -19,7 +19,6 @@ from gpujit.ir.expr import (
     Int,
     Load,
     Neg,
-    Op,
     Ptr,
     Select,
     Shuffle,
@@ -43,6 +42,7 @@ from gpujit.ir.funcs import (
     SendOp,
 )
 from gpujit.ir.layout import Layout
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, seq
 from gpujit.ir.types import HWORD, OWORD, POINTER, S32, U16, U32, U64, Type, find_type, parse_type
 

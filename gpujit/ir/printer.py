@@ -15,16 +15,16 @@ from gpujit.ir.expr import (
     Int,
     Load,
     Neg,
-    Op,
     Ptr,
     Select,
     Shuffle,
     Ternary,
     Var,
-    node_cache,
     round_to_f32,
 )
 from gpujit.ir.funcs import Builtin, Dpas, Eltwise, Func, Mad, Reduce, Reorder, Send
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Seq, Stmt, Store, While, statements
 
 ANNOTATION: Final = re.compile(r"@\{[^}]*\}")

@@ -9,7 +9,8 @@ from math import inf, lcm
 from typing import Final, TypeAlias
 
 from gpujit.arith import div_up
-from gpujit.ir.expr import COMPARISONS, ZERO, Binary, Cast, Const, Expr, Int, Neg, Op, Shuffle, Var
+from gpujit.ir.expr import ZERO, Binary, Cast, Const, Expr, Int, Neg, Shuffle, Var
+from gpujit.ir.ops import COMPARISONS, Op
 from gpujit.ir.types import U16, U64
 
 Bounds: TypeAlias = tuple[float, float]  # integers, or an infinity where nothing is known

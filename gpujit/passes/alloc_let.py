@@ -9,7 +9,8 @@ from collections import Counter
 from typing import Final
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Expr, Var, node_cache
+from gpujit.ir.expr import Expr, Var
+from gpujit.ir.interning import node_cache
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Let, Stmt, Store
 
 _occurrences: Final[dict[Expr, tuple[Expr, ...]]] = node_cache()

@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
-from gpujit.ir.expr import HOLDS_LOAD, Binary, Expr, Op, Shuffle, Var, base_of, fold_all
+from gpujit.ir.expr import HOLDS_LOAD, Binary, Expr, Shuffle, Var, base_of, fold_all
 from gpujit.ir.funcs import Dpas, Mad, Send
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Alloc, Call, For, Group, Let, Memory, Stmt, StmtMap, Store
 from gpujit.ir.traverse import bound_variable, substitution, walk
 

@@ -6,7 +6,8 @@ from functools import cache
 
 from gpujit.arith import is_pow2
 from gpujit.ir.context import Context
-from gpujit.ir.expr import HOLDS_DIVISION, Binary, Const, Expr, Int, Op, Ternary, Var, cast
+from gpujit.ir.expr import HOLDS_DIVISION, Binary, Const, Expr, Int, Ternary, Var, cast
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.traverse import rewrite_exprs
 from gpujit.ir.types import S32, U32, U64

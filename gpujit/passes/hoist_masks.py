@@ -12,8 +12,9 @@ from typing import TypeAlias
 from gpujit.arith import round_up
 from gpujit.errors import PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Cast, Expr, Op, Var, cast, is_const
+from gpujit.ir.expr import Binary, Cast, Expr, Var, cast, is_const
 from gpujit.ir.funcs import MASK, Send
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, For, Group, Let, Stmt, nest
 from gpujit.ir.types import Type
 from gpujit.passes.editing import reads_registers

@@ -6,7 +6,8 @@ Both sides of each scalar comparison in a condition are broadcast, which changes
 from __future__ import annotations
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import COMPARISONS, Binary, Expr, broadcast
+from gpujit.ir.expr import Binary, Expr, broadcast
+from gpujit.ir.ops import COMPARISONS
 from gpujit.ir.stmt import If, Stmt
 
 

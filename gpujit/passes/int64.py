@@ -6,7 +6,8 @@ The 32-bit part may then overflow, which fix_int32_overflow repairs next.
 from __future__ import annotations
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import HOLDS_SUM, Binary, Expr, Op
+from gpujit.ir.expr import HOLDS_SUM, Binary, Expr
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.traverse import rewrite_exprs
 from gpujit.simplify import reorder_64_bit_add

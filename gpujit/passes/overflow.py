@@ -9,7 +9,8 @@ from math import inf
 
 from gpujit.errors import PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import HOLDS_LOAD, Binary, Cast, Const, Expr, Neg, Op, Shuffle, Var, cast, retype
+from gpujit.ir.expr import HOLDS_LOAD, Binary, Cast, Const, Expr, Neg, Shuffle, Var, cast, retype
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import UNBOUNDED, Bounds, node_bounds
 from gpujit.ir.stmt import For, Let, Stmt
 from gpujit.ir.types import POINTER, S32, U16, U32, U64

@@ -7,8 +7,9 @@ rounds once instead of twice.
 from __future__ import annotations
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Const, Expr, Int, Neg, Op, Shuffle, Ternary, is_const
+from gpujit.ir.expr import Binary, Const, Expr, Int, Neg, Shuffle, Ternary, is_const
 from gpujit.ir.funcs import Send
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Group, Stmt
 from gpujit.ir.traverse import bottom_up
 from gpujit.ir.types import F32, S16, S32, U16, U32, Type

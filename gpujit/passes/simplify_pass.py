@@ -9,21 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from gpujit.ir.context import Context
-from gpujit.ir.expr import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Binary,
-    Const,
-    Expr,
-    Int,
-    Load,
-    Op,
-    Var,
-    all_lanes_are,
-    retype,
-)
+from gpujit.ir.expr import FALSE, ONE, TRUE, ZERO, Binary, Const, Expr, Int, Load, Var, all_lanes_are, retype
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import Constraints
 from gpujit.ir.stmt import EMPTY, Call, For, Group, If, Let, Stmt, Store, While
 from gpujit.simplify import simplify

@@ -10,7 +10,8 @@ from collections import Counter
 
 from gpujit.ir.context import Context
 from gpujit.ir.cxx_order import unordered_order
-from gpujit.ir.expr import HOLDS_SUM, ZERO, Binary, Expr, Int, Op, Shuffle, broadcast
+from gpujit.ir.expr import HOLDS_SUM, ZERO, Binary, Expr, Int, Shuffle, broadcast
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.traverse import rewrite_exprs
 from gpujit.passes.editing import terms, total

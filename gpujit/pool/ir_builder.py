@@ -10,22 +10,10 @@ from gpujit.build.post_ops import Output, plan_post_ops
 from gpujit.build.schedule import Level, Schedule, thread_indices
 from gpujit.build.send import SendPlan, plan_send
 from gpujit.ir.context import Context
-from gpujit.ir.expr import (
-    ONE,
-    Binary,
-    Expr,
-    Int,
-    Load,
-    Op,
-    Var,
-    as_int,
-    broadcast,
-    buffer,
-    fold_all,
-    retype,
-)
+from gpujit.ir.expr import ONE, Binary, Expr, Int, Load, Var, as_int, broadcast, buffer, fold_all, retype
 from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import Layout
+from gpujit.ir.ops import Op
 from gpujit.ir.scopes import inject_allocs
 from gpujit.ir.stmt import Alloc, If, Memory, Stmt, nest, seq, store
 from gpujit.ir.traverse import substitution

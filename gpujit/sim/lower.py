@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpujit.arith import round_up
-from gpujit.ir.expr import Binary, Expr, Float, Int, Op, Var
+from gpujit.ir.expr import Binary, Expr, Float, Int, Var
 from gpujit.ir.funcs import STOCHASTIC_ROUND, Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, statements
 from gpujit.ir.types import BOOL, F32, POINTER, S64, Type
 from gpujit.kernel import Launch

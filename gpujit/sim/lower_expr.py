@@ -8,8 +8,6 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from gpujit.ir.expr import (
-    BITWISE,
-    COMPARISONS,
     Binary,
     Bool,
     Cast,
@@ -19,13 +17,13 @@ from gpujit.ir.expr import (
     Int,
     Load,
     Neg,
-    Op,
     Ptr,
     Select,
     Shuffle,
     Ternary,
     Var,
 )
+from gpujit.ir.ops import BITWISE, COMPARISONS, Op
 from gpujit.ir.types import BOOL, F32, F64, S64, Type, common_type
 from gpujit.sim import bytecode as bc
 from gpujit.sim.assembler import Assembler, holds_all, working_type

@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import Final
 
 from gpujit.errors import Unimplemented
-from gpujit.ir.expr import Binary, Cast, Expr, Int, Load, Op, Ptr
+from gpujit.ir.expr import Binary, Cast, Expr, Int, Load, Ptr
 from gpujit.ir.funcs import Dpas, Mad
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, Store
 from gpujit.ir.types import F32, S8, S16, S32, U8, Type
 from gpujit.sim import bytecode as bc

@@ -8,8 +8,9 @@ from typing import Any, Final, NamedTuple
 from gpujit.arith import round_up_pow2
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch, Gpu
-from gpujit.ir.expr import FALSE, TRUE, Binary, Cast, Expr, Int, Load, Op, Ptr, Var, all_lanes_are
+from gpujit.ir.expr import FALSE, TRUE, Binary, Cast, Expr, Int, Load, Ptr, Var, all_lanes_are
 from gpujit.ir.funcs import MASK, MEM, PATTERN, REGS, WHERE, Block2d, Send, SendOp, X, Y
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call
 from gpujit.ir.types import BOOL, POINTER, S32, S64, U32, U64
 from gpujit.sim import bytecode as bc

@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from gpujit.ir.expr import (
-    COMPARISONS,
     HOLDS_DIVISION,
     ONE,
-    SCALAR_OPS,
     TRUE,
     ZERO,
     Binary,
@@ -16,11 +14,11 @@ from gpujit.ir.expr import (
     Const,
     Expr,
     Int,
-    Op,
     Shuffle,
     broadcast,
     vector,
 )
+from gpujit.ir.ops import COMPARISONS, SCALAR_OPS, Op
 
 MIRRORED: Final = {Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE, Op.EQ: Op.EQ, Op.NE: Op.NE}
 NEGATED: Final = {Op.LT: Op.GE, Op.LE: Op.GT, Op.GT: Op.LE, Op.GE: Op.LT, Op.EQ: Op.NE, Op.NE: Op.EQ}

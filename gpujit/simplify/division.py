@@ -6,7 +6,9 @@ from collections.abc import Callable
 from math import gcd, prod
 from typing import Final
 
-from gpujit.ir.expr import HOLDS_DIVISION, ONE, ZERO, Binary, Const, Expr, Int, Op, Var, binary, node_cache
+from gpujit.ir.expr import HOLDS_DIVISION, ONE, ZERO, Binary, Const, Expr, Int, Var, binary
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import Constraints
 from gpujit.simplify.factors import cancel, factorize
 from gpujit.simplify.nary import ADD, MUL, Nary, make_nary, to_binary

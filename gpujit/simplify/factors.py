@@ -7,7 +7,8 @@ from math import gcd
 from typing import Final, NamedTuple
 
 from gpujit.ir.cxx_order import unordered_order
-from gpujit.ir.expr import HOLDS_NARY, ZERO, Const, Expr, Neg, as_expr, node_cache
+from gpujit.ir.expr import HOLDS_NARY, ZERO, Const, Expr, Neg, as_expr
+from gpujit.ir.interning import node_cache
 from gpujit.simplify.nary import ADD, MUL, Nary, make_nary
 
 

@@ -5,20 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
-from gpujit.ir.expr import (
-    HOLDS_NARY,
-    ONE,
-    ZERO,
-    Binary,
-    Cast,
-    Const,
-    Expr,
-    Int,
-    Op,
-    binary,
-    node_cache,
-    retype,
-)
+from gpujit.ir.expr import HOLDS_NARY, ONE, ZERO, Binary, Cast, Const, Expr, Int, binary, retype
+from gpujit.ir.interning import INTERNED, node_cache
+from gpujit.ir.ops import Op
 from gpujit.ir.types import common_type
 
 ADD, SUB, MUL = Op.ADD, Op.SUB, Op.MUL
@@ -36,7 +25,7 @@ class Nary(Expr):
     op: Op
 
     def __new__(cls, op: Op, children: tuple[Expr, ...]) -> Nary:
-        if (self := cls._find(fields := (cls, op, children))) is None:
+        if (self := INTERNED.get(fields := (cls, op, children))) is None:
             type_ = common_type(children[0].type, children[1].type)
             for child in children:
                 if child.type is not type_:

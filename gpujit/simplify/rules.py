@@ -5,21 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from gpujit.ir.expr import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Binary,
-    Const,
-    Expr,
-    Int,
-    Neg,
-    Op,
-    Select,
-    Shuffle,
-    node_cache,
-)
+from gpujit.ir.expr import FALSE, ONE, TRUE, ZERO, Binary, Const, Expr, Int, Neg, Select, Shuffle
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import Op
 
 # The first that fits is applied. `x` is any operand, and `true` and `false` may be broadcast.
 _IDENTITIES: Final = (

@@ -4,20 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from gpujit.ir.expr import (
-    FALSE,
-    HOLDS_DIVISION,
-    HOLDS_LOGIC,
-    TRUE,
-    Binary,
-    Const,
-    Expr,
-    Int,
-    Op,
-    fold,
-    fold_all,
-    node_cache,
-)
+from gpujit.ir.expr import FALSE, HOLDS_DIVISION, HOLDS_LOGIC, TRUE, Binary, Const, Expr, Int, fold, fold_all
+from gpujit.ir.interning import node_cache
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import UNCONSTRAINED, Constraints
 from gpujit.ir.types import BOOL
 from gpujit.simplify.comparisons import NEGATED, decide_remainder, move_const_to_rhs, reduce_lhs_rhs

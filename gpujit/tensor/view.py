@@ -8,7 +8,7 @@ from functools import cached_property
 from math import prod
 from typing import Final
 
-from gpujit.ir.expr import TRUE, ZERO, Const, Expr, Op, Operand, Var, as_expr, binary, fold_all
+from gpujit.ir.expr import TRUE, ZERO, Const, Expr, Operand, Var, as_expr, binary, fold_all
 from gpujit.ir.layout import (
     DIMS,
     UNKNOWN,
@@ -21,6 +21,7 @@ from gpujit.ir.layout import (
     format_tile,
     merge_blocks,
 )
+from gpujit.ir.ops import Op
 from gpujit.ir.traverse import substitution
 from gpujit.ir.types import Type
 from gpujit.simplify import simplify

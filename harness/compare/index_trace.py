@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gpujit.arith import round_up
 from gpujit.ir.expr import (
-    SCALAR_OPS,
     TRUE,
     Binary,
     Bool,
@@ -19,7 +18,6 @@ from gpujit.ir.expr import (
     Int,
     Load,
     Neg,
-    Op,
     Select,
     Shuffle,
     Ternary,
@@ -29,6 +27,7 @@ from gpujit.ir.expr import (
     offset_of,
 )
 from gpujit.ir.funcs import MASK, WHERE, Send
+from gpujit.ir.ops import SCALAR_OPS, Op
 from gpujit.ir.printer import format_expr, format_func
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, If, Let, Memory, Stmt, Store, While
 from gpujit.ir.traverse import find, walk

@@ -10,7 +10,9 @@ from typing import Final
 
 from gpujit.errors import BadConfig, PassError
 from gpujit.ir.context import Context
-from gpujit.ir.expr import Binary, Cast, Expr, Op, Ternary, Var, building
+from gpujit.ir.expr import Binary, Cast, Expr, Ternary, Var
+from gpujit.ir.interning import building
+from gpujit.ir.ops import Op
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.ranges import parse_constraints

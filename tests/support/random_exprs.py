@@ -2,7 +2,8 @@
 
 import itertools
 
-from gpujit.ir.expr import Binary, Int, Neg, Op, Var
+from gpujit.ir.expr import Binary, Int, Neg, Var
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import UNCONSTRAINED
 
 S32_EDGES = (-(2**31), -(2**31) + 1, -1, 0, 1, 46341, 2**31 - 2, 2**31 - 1)

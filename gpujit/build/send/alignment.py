@@ -11,8 +11,9 @@ from math import gcd
 from typing import Final
 
 from gpujit.arith import is_pow2
-from gpujit.ir.expr import ZERO, Binary, Const, Expr, Op, Var
+from gpujit.ir.expr import ZERO, Binary, Const, Expr, Var
 from gpujit.ir.layout import DIMS
+from gpujit.ir.ops import Op
 from gpujit.tensor.view import TensorDim, View
 
 _ENOUGH: Final = 1 << 20

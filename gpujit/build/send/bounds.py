@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from math import gcd
 
 from gpujit.errors import BadConfig
-from gpujit.ir.expr import TRUE, Binary, Expr, Int, Op, broadcast, conjuncts, vector
+from gpujit.ir.expr import TRUE, Binary, Expr, Int, broadcast, conjuncts, vector
 from gpujit.ir.layout import DIMS, dim_index
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import UNCONSTRAINED
 from gpujit.simplify import max_const_factor
 from gpujit.tensor.view import PLACEHOLDER, TensorDim, View

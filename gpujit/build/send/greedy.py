@@ -17,9 +17,10 @@ from gpujit.build.send.messages import mask_lanes
 from gpujit.build.send.plan import Access
 from gpujit.errors import BadConfig, Unimplemented
 from gpujit.hw import Arch, Gpu
-from gpujit.ir.expr import FALSE, ZERO, Binary, Const, Expr, Op, Shuffle, broadcast, vector
+from gpujit.ir.expr import FALSE, ZERO, Binary, Const, Expr, Shuffle, broadcast, vector
 from gpujit.ir.funcs import Send, SendOp
 from gpujit.ir.layout import Layout
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import Constraints
 from gpujit.ir.types import BYTE, DWORD, HWORD, OWORD, QWORD, Type
 from gpujit.simplify import max_const_factor, simplify

@@ -13,9 +13,10 @@ from gpujit.conv.zero_points.masks import Masks
 from gpujit.conv.zero_points.shared import GROUP, KW, OUTPUT, describe, simd_widths, starts_with
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
-from gpujit.ir.expr import Expr, Load, Op, Ternary, broadcast
+from gpujit.ir.expr import Expr, Load, Ternary, broadcast
 from gpujit.ir.funcs import Mad
 from gpujit.ir.layout import Layout, Tile, dim_index
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, seq, store
 from gpujit.ir.types import S16, S32
 

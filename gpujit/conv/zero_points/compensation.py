@@ -21,9 +21,10 @@ from gpujit.conv.zero_points.shared import (
 )
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
-from gpujit.ir.expr import Binary, Expr, Load, Op, broadcast, cast
+from gpujit.ir.expr import Binary, Expr, Load, broadcast, cast
 from gpujit.ir.funcs import Dpas, Mad
 from gpujit.ir.layout import Layout, Tile
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, seq, store
 from gpujit.ir.types import S8, S16, S32, U8, U32
 

@@ -12,20 +12,9 @@ from gpujit.arith import div_up
 from gpujit.conv.zero_points.shared import describe, simd_widths
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
-from gpujit.ir.expr import (
-    ZERO,
-    Binary,
-    Const,
-    Expr,
-    Op,
-    Var,
-    as_expr,
-    broadcast,
-    cast,
-    conjuncts,
-    vector,
-)
+from gpujit.ir.expr import ZERO, Binary, Const, Expr, Var, as_expr, broadcast, cast, conjuncts, vector
 from gpujit.ir.layout import Coord, Layout, Tile, dim_index
+from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt, seq, store
 from gpujit.ir.traverse import substitution
 from gpujit.ir.types import S32

@@ -11,16 +11,15 @@ from gpujit.ir.expr import (
     Float,
     Int,
     Load,
-    Op,
     Var,
     broadcast,
     buffer,
-    building,
     cast,
     fold_all,
-    forget_unused_nodes,
     vector,
 )
+from gpujit.ir.interning import building, forget_unused_nodes
+from gpujit.ir.ops import Op
 from gpujit.ir.parser import parse_expr
 from gpujit.ir.types import F32, S16, S32, S64, U8, U16, U32, U64, common_type
 

@@ -7,7 +7,8 @@ import pytest
 from gpujit.hw import GPUS
 from gpujit.ir.context import Context
 from gpujit.ir.evaluate import evaluate
-from gpujit.ir.expr import ZERO, Binary, Int, Op, Var, buffer, cast
+from gpujit.ir.expr import ZERO, Binary, Int, Var, buffer, cast
+from gpujit.ir.ops import Op
 from gpujit.ir.ranges import UNCONSTRAINED
 from gpujit.ir.stmt import For, If, Let, Store, seq
 from gpujit.ir.types import S32, U64

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from gpujit.ir.evaluate import evaluate
-from gpujit.ir.expr import FALSE, Binary, Int, Op, Var, eq, vector
+from gpujit.ir.expr import FALSE, Binary, Int, Var, eq, vector
+from gpujit.ir.ops import Op
 from gpujit.ir.parser import parse_expr
 from gpujit.ir.ranges import UNCONSTRAINED
 from gpujit.ir.types import F32, S32, U64

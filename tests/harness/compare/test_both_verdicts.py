@@ -6,8 +6,9 @@ import pytest
 
 from gpujit.compile import build_kernel
 from gpujit.hw import GPUS
-from gpujit.ir.expr import Binary, Int, Op
+from gpujit.ir.expr import Binary, Int
 from gpujit.ir.funcs import MASK, SendOp
+from gpujit.ir.ops import Op
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.stmt import Call, For, Store
