@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import click
 
+from gpujit.sim import warm_up
 from harness.corpus import read_entries
 from harness.sweep.cases import Case, plan_run
 from harness.sweep.check import check_case
@@ -24,7 +25,7 @@ from harness.sweep.workers import Job, Lost, Workers
 R = TypeVar("R")
 
 GPUJIT: Final = (sys.executable, "-m", "harness")
-_WARM_UP: Final = "--conv mb1ic8iw4oc8kw1 --pool --tag=axb mb1ic32iw4ow2kw2sw2"
+_WARM_UP: Final = "--conv --dt=bf16 mb1ic8iw4oc8kw1 --pool --tag=axb mb1ic32iw4ow2kw2sw2"
 _TIMEOUT: Final = 3600.0
 
 
@@ -59,6 +60,7 @@ def timed_results(cases: Sequence[Case]) -> tuple[list[Result], float]:
             results = [check_case(case) for case in cases]
         return results, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
+    warm_up()
     return in_worker(work)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -39,7 +38,6 @@ class Runner:
                 yield check_case(case, self.settings)  # nothing to build, so no need of a worker
             else:
                 jobs.append(self._job(case))
-        gc.freeze()  # so that workers do not scan, and thereby copy, all that is loaded by now
         jobs.sort(key=lambda job: -job.task.flops)
         for case, answer in self.workers.run(jobs, deadline):
             if isinstance(answer, Lost):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing
 import signal
 import time
@@ -62,6 +63,7 @@ class _Worker(Generic[T]):
 
 def _serve(work: Callable[[T, int], object], pipe: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # or the collector would scan, and thereby copy, all that the parent has loaded
     for connection in inherited:  # or the parent's death would never read as the end of the pipe
         connection.close()
     with contextlib.suppress(EOFError, ConnectionError):
