@@ -64,7 +64,7 @@ class Result:
     def compacted(self) -> Result:
         """Shares the words that most results repeat, since a night's run is held in memory."""
         for name in ("gpu", "family", "types", "kind", "reference", "log_version"):
-            setattr(self, name, sys.intern(getattr(self, name)))
+            setattr(self, name, sys.intern(str(getattr(self, name))))  # `kind` may be an enum
         self.features, self.stages = list(map(sys.intern, self.features)), list(map(sys.intern, self.stages))
         self.timings = {sys.intern(part): seconds for part, seconds in self.timings.items()}
         return self

@@ -214,3 +214,12 @@ def test_generated_problems_are_seeded_and_list(tmp_path):
 
     assert first == again != other
     assert gpujit("run", "--mode=L", "--batch=new", cwd=tmp_path).stdout.count(":LISTED") == 9
+
+
+def test_a_fault_in_the_simulator_is_a_result_like_any_other(tmp_path):
+    args = "--gpu xe3 --pool --dir=FWD_I --tag=ABx32a32b --attr-post-ops=logistic mb1ic1iw1kw1"
+
+    done = gpujit("run", "--out", "a", *args.split(), cwd=tmp_path)
+
+    [result] = results_in(tmp_path / "a")
+    assert (done.returncode, result["status"], result["kind"]) == (1, "FAILED", "nonzero-padding")
