@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from gpujit.conv.config import RESERVED_REGS, Config
+from typing import Final
+
+from gpujit.conv.config import Config
 from gpujit.errors import OverBudget
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import Alloc, Memory, Stmt
 from gpujit.ir.traverse import walk
+
+_PAYLOAD_REGS: Final = 4  # the thread's header, local ids and arguments, at the least
 
 
 def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
@@ -15,7 +19,7 @@ def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
     allocs = [stmt for stmt in walk(body) if type(stmt) is Alloc]
     needed = peak_regs(body, gpu.grf_size) + spare_regs
     if cfg.tg_grid[2] > 1:
-        needed = max(needed, _regs_to_reduce(allocs, gpu.grf_size))
+        needed = max(needed, _regs_to_reduce(allocs, gpu.grf_size, spare_regs))
     if needed > cfg.regs:
         raise OverBudget(f"{cfg.tiling}: over the register budget: needs {needed} of {cfg.regs}")
     share = gpu.slm_share(cfg.regs, cfg.tiling.tg.elems)
@@ -23,10 +27,15 @@ def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
         raise OverBudget(f"{cfg.tiling}: over the SLM budget: needs {slm} of {share} bytes")
 
 
-def _regs_to_reduce(allocs: list[Alloc], grf_size: int) -> int:
-    """Summing over threads takes one unbroken range, which cannot span the C that lies among A and B."""
+def _regs_to_reduce(allocs: list[Alloc], grf_size: int, spare_regs: int) -> int:
+    """Summing over threads takes one unbroken range, which cannot span the C that lies among A and B.
+
+    With no `spare_regs`, this counts only what is sure to be taken.
+    """
     sizes = {alloc.buf.name: alloc.register_bytes(grf_size) for alloc in allocs if alloc.bank_conflict}
     largest = max(alloc.register_bytes(grf_size) for alloc in allocs if not alloc.bank_conflict)
-    if largest <= sum(size for name, size in sizes.items() if name != "c"):
+    operands = [size for name, size in sizes.items() if name != "c"]
+    may_lead = sizes["c"] > max(operands)  # oneDNN's fallback places the largest of the three first
+    if largest <= sum(operands) or (may_lead and not spare_regs):
         return 0
-    return RESERVED_REGS + (sum(sizes.values()) + largest) // grf_size
+    return max(spare_regs, _PAYLOAD_REGS) + (sum(sizes.values()) + largest) // grf_size

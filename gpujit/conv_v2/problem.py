@@ -125,7 +125,8 @@ def _memory(problem: ConvProblem, given: Mapping[str, Layout | None]) -> Iterato
     for op in problem.attrs.post_ops:
         if isinstance(op, BinaryPostOp):
             layouts.append(binary_layout(op, problem.dst_shape, layouts[2]))
-            if not matches_tag(layouts[-1], "axb", masked_sizes(problem.dst_shape, op.mask)):
+            is_blocked = len(layouts[-1].blocks) > layouts[-1].ndims
+            if is_blocked or not matches_tag(layouts[-1], "axb", masked_sizes(problem.dst_shape, op.mask)):
                 yield "the v2 generator needs the operand of a binary post-op to be channels-last"
     if any(layout.size_bytes() > S32.max for layout in layouts):
         yield "the v2 generator takes no tensor of 2 GiB or more"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpujit.ir.types import BF8, HF8, S8, S32, U8
+from gpujit.ir.types import BF8, F32, HF8, S8, S32, U8
 from gpujit.problem import (
     Attributes,
     BinaryPostOp,
@@ -49,6 +49,9 @@ def _invalid_conv(problem: ConvProblem) -> Iterator[str]:
             yield "the output is too small for the input"
     if (points := problem.attrs.dst_zero_points) and points.type is not S32:
         yield "the zero points of dst must be s32"
+    is_u8_backward = problem.direction.is_backward_data and problem.wei_type is U8
+    if is_u8_backward and {problem.src_type, problem.dst_type} <= {F32, S32, S8, U8}:
+        yield f"backward by data has no accumulator for u8 weights and {problem.src_type} src"
     ndims = len(problem.axes) + 2
     for name, tag, strides, rank in (
         ("src", problem.src_tag, problem.src_strides, ndims),

@@ -96,6 +96,17 @@ def test_refuses_buffering_that_the_plan_cannot_have(cfg, args, reason):
         build(conv(args), GPUS["xelp"], cfg)
 
 
+@pytest.mark.parametrize(
+    ("gpu", "cfg", "args"),
+    [
+        ("xehpg", "l=ic3 T=ic4 i=ic16oc16ow7", "--stag=axb --dtag=axb mb3ic130oc16iw56kw1sw2"),
+        ("xe2", "l=ic4 T=ic4 i=ic8oc16ow23", "mb3ic128oc16iw46kw1"),
+    ],
+)
+def test_takes_a_tight_sum_across_threads_that_onednn_allocates(gpu, cfg, args):
+    assert build(conv(args), GPUS[gpu], cfg).launch.regs == 128
+
+
 def test_the_sum_across_threads_counts_against_the_registers():
     problem, gpu = conv(UNCREATABLE), GPUS["xe2"]
     with pytest.raises(OverBudget, match="register budget"):

@@ -86,6 +86,7 @@ def test_a_descriptor_that_makes_no_kernel_is_refused(args, change, error, compl
         (f"--dt=s8 --attr-scales=src:host_scalar:2 {SHAPE}", "xe3", "host scalars"),
         (f"--attr-post-ops=prelu {SHAPE}", "xe3", "prelu"),
         (f"--dtag=abx --attr-post-ops=add:f32:per_tensor {SHAPE}", "xe3", "channels-last"),
+        ("--attr-post-ops=add:f32:per_tensor:aBx16b mb2ic16iw8oc16kw1", "xe3", "channels-last"),
         ("--strides=900x40x1:: mb2ic20iw30oc8kw3", "xe2", "in the order axb"),
         ("--strides=::32x2x16 mb1ic1iw2oc4kw1", "xe2", "oc must have a stride of 1"),
         ("mb64ic1024ih128oc16kh1", "xehpc", "2 GiB"),

@@ -138,6 +138,7 @@ REFUSALS = {
     f"g3{SHAPE}": (Status.INVALID_ARGUMENTS, "3 groups"),
     "ic1oc1iw9ow2kw1pw0": (Status.INVALID_ARGUMENTS, "too small"),
     f"--dt=s8 --attr-zero-points=dst:common:2:s8 {SHAPE}": (Status.INVALID_ARGUMENTS, "must be s32"),
+    f"--dir=BWD_D --dt=s32:u8:s8 {SHAPE}": (Status.INVALID_ARGUMENTS, "no accumulator"),
     f"--stag=abcde {SHAPE}": (Status.INVALID_ARGUMENTS, "abcde"),
     f"--strides=1x1x1x1:: {SHAPE}": (Status.INVALID_ARGUMENTS, "overlap"),
     f"--attr-rounding-mode=src:stochastic {SHAPE}": (Status.INVALID_ARGUMENTS, "only dst"),
