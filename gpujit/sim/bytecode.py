@@ -68,8 +68,9 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("mad", *shape, stride, ways) for shape in MAD_SHAPES for stride in (0, 1) for ways in (1, MAD_WAYS)],
     *[("mad", *shape, 0, SHARING_WAYS) for shape in MAD_SHAPES],
     *[
-        ("dpas", *shape)
+        ("dpas", *shape, width)
         for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
+        for width in (8, 16)
     ],
 )
 OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, END + 1)}

@@ -224,14 +224,22 @@ class _Instruction:
 
         e.loop(self.n, ways, abreast)
 
-    def emit_dpas(self, kind: str, packed: int, depth: int) -> None:
-        """N dpas on operands already widened to `kind`, eight of their B lanes at a time.
+    def emit_dpas(self, kind: str, packed: int, depth: int, width: int) -> None:
+        """N dpas on operands already widened to `kind`, `width` of their B lanes at a time.
 
         An entry is dst, acc, 1 or 0 as acc moves with dst or not, the number of rows, src1 and src2.
         The `packed` products of a lane stay side by side until the row's last step.
         """
         e, element = self.e, STORAGE[kind]
-        simd, lane_bytes = e.field(self.pc, bc.B), packed * size_of(element)
+        simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
+        lane_bytes = packed * size_of(element)
+
+        def sums(weights: list[Value], row: Value) -> Value:
+            total = None
+            for d, weight in enumerate(weights):
+                repeated = e.splat(e.load(e.add(row, d * lane_bytes), ir.IntType(8 * lane_bytes)), 8)
+                total = _accumulate(e, total, weight, e.builder.bitcast(repeated, weight.type))
+            return total
 
         def one(index: Value) -> None:
             entry = e.at(self.table, index, 24)
@@ -241,17 +249,23 @@ class _Instruction:
             def some_rows(lane: Value, first: Value, count: int) -> None:
                 # Weights that are loaded outside the loop get widened there, which hides pmaddwd from LLVM.
                 starts = [e.at(src1, e.at(lane, d, simd), lane_bytes) for d in range(depth)]
-                weights = [e.load(start, element, 8 * packed) for start in starts]
-                for r in [e.add(first, row) for row in range(count)]:
-                    total = None
-                    for d, weight in enumerate(weights):
-                        address = e.at(src2, e.at(I64(d), r, depth), lane_bytes)
-                        repeated = e.splat(e.load(address, ir.IntType(8 * lane_bytes)), 8)
-                        total = _accumulate(e, total, weight, e.builder.bitcast(repeated, weight.type))
-                    while lanes_of(total) > 8:
+                weights = [
+                    [e.load(e.add(start, half * lane_bytes), element, 8 * packed) for start in starts]
+                    for half in range(0, width, 8)
+                ]
+                eights = [
+                    sums(half, e.at(src2, e.add(first, row), depth * lane_bytes))
+                    for row in range(count)
+                    for half in weights
+                ]
+                for at in range(0, len(eights), 2):  # two lie together, in one row or in two rows of eight
+                    total, lanes = eights[at], 8
+                    if at + 1 < len(eights):
+                        total, lanes = e.shuffle(total, eights[at + 1], range(2 * lanes_of(total))), 16
+                    while lanes_of(total) > lanes:
                         total = _add_pairs(e, total)
-                    offset = e.mul(e.at(lane, r, simd), 4)
-                    before = e.load(e.at(acc, acc_moves, offset), I32 if kind == "s16" else element, 8)
+                    offset = e.mul(e.at(lane, e.add(first, at * 8 // width), simd), 4)
+                    before = e.load(e.at(acc, acc_moves, offset), total.type.element, lanes)
                     e.store(e.add(dst, offset), (e.add if kind == "s16" else e.fadd)(before, total))
 
             def columns(lane: Value) -> None:
@@ -259,7 +273,7 @@ class _Instruction:
                 e.loop(fours, 4, lambda row: some_rows(lane, row, 4))
                 e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(fours, row), 1))
 
-            e.loop(simd, 8, columns)
+            e.loop(simd, width, columns)
 
         e.loop(self.n, 1, one)
 

@@ -209,7 +209,7 @@ class MultiplyLowering:
         if func.is_dp4a:
             types = [_DP4A_LANES.get(type_.kind, type_) for type_ in types]
         wide, packed = S16 if types[0].is_int else F32, 4 // types[0].size
-        opcode = OPCODES.get(("dpas", wide.kind, packed, func.depth))
+        opcode = OPCODES.get(("dpas", wide.kind, packed, func.depth, min(func.simd, 16)))
         funcs = [call.func for call in calls if isinstance(call.func, Dpas)]
         if func.dst_type not in (F32, S32):
             raise Unimplemented(f"the simulator has no dpas that accumulates in {func.dst_type}")
