@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Final
 
@@ -19,6 +17,7 @@ from harness.execute.host import Bindings, bind_arguments, hollow_arguments, ker
 from harness.execute.memory import memory_available, memory_needed
 from harness.reference import Tensors, load_reference, make_inputs
 from harness.status import Status
+from harness.timing import timed
 
 PARTS: Final = ("filling", "layout", "simulation", "reference", "comparison")
 WRONG_VALUES: Final = "wrong-values"
@@ -81,17 +80,11 @@ class ResultCheck:
         self._expected: Tensors | None = None
         self._bindings: Bindings | None = None
 
-    @contextmanager
-    def _timed(self, part: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[part] += time.perf_counter() - start
-
     def simulation(self, body: Stmt, final: bool = False) -> Simulation:
         if self._bindings is None:
-            with self._timed("filling"):
+            with timed(self.seconds, "filling"):
                 self._inputs = make_inputs(self.problem, self.seed)
-            with self._timed("layout"):
+            with timed(self.seconds, "layout"):
                 self._bindings = bind_arguments(self.problem, self.kernel, self._inputs)
         return Simulation(body, self.kernel.launch, self._bindings.buffers, self._bindings.scalars, final)
 
@@ -123,7 +116,7 @@ class ResultCheck:
     def _probe(self, body: Stmt, final: bool) -> Verdict | None:
         """Offsets overflow only in tensors too large to simulate, so these get their addresses checked."""
         hollow = hollow_arguments(self.problem, self.kernel, body)
-        with self._timed("simulation"):
+        with timed(self.seconds, "simulation"):
             fault = Simulation(
                 body, self.kernel.launch, hollow.buffers, hollow.scalars, final
             ).probe_addresses()
@@ -131,21 +124,22 @@ class ResultCheck:
 
     def _judge(self, simulation: Simulation) -> Verdict:
         warm_up()
-        with self._timed("simulation"):
+        with timed(self.seconds, "simulation"):
             outcome = simulation.run(self.threads)
         verdict = Verdict(Status.FAILED, notes=outcome.notes)
         if outcome.outputs:
-            with self._timed("layout"):
+            with timed(self.seconds, "layout"):
                 got = user_outputs(self.problem, self.kernel, outcome.outputs)
-            with self._timed("reference"):
-                self._expected = self._expected or self.reference.compute(self.problem, self._inputs)
-            with self._timed("comparison"):
+            with timed(self.seconds, "reference"):
+                reference = replace(self.reference, threads=self.threads)
+                self._expected = self._expected or reference.compute(self.problem, self._inputs)
+            with timed(self.seconds, "comparison"):
                 values = check_values(self.problem, self._inputs, got, self.reference, self._expected)
             verdict.status, verdict.reason, verdict.blame = values.status, values.reason, values.blame
             verdict.mismatch = [asdict(mismatch) for mismatch in values.mismatches] or None
             if values.mismatches and not outcome.fault:
                 wrong = values.mismatches[0]
-                with self._timed("simulation"):
+                with timed(self.seconds, "simulation"):
                     site = self.writer_of(simulation.body, wrong.tensor, wrong.first[0].coordinate)
                 verdict.kind, verdict.site = WRONG_VALUES, site
                 verdict.reason += f", written by {site.thread} at IR line {site.line}" * bool(site.line)

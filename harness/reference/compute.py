@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from harness.reference.dnnl import LibraryError
 from harness.reference.library import LibraryOperations, installed_library
 from harness.reference.tensors import Array, Tensors, channels_last, numpy_type, per_channel
 
+T = TypeVar("T")
+
 # Images are taken a few at a time, so that the float copies of the inputs stay small.
 _BATCH_ELEMENTS: Final = 2**21
 
@@ -29,6 +32,7 @@ _BATCH_ELEMENTS: Final = 2**21
 @dataclass(frozen=True, slots=True)
 class Reference:
     operations: LibraryOperations | NumpyOperations
+    threads: int = 1
 
     @property
     def name(self) -> str:
@@ -46,6 +50,14 @@ class Reference:
                 return self._backward_data(problem, inputs)
             return self._backward_weights(problem, inputs)
 
+    def _each_batch(self, problem: Problem, work: Callable[[slice], T]) -> Iterator[T]:
+        """In order. The threads are ours, since a process that has used OpenMP's can no longer fork."""
+        if self.threads == 1:
+            yield from map(work, _batches(problem))
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            yield from pool.map(np.errstate(all="ignore")(work), _batches(problem))
+
     def _floats(self, activations: Array) -> Array:
         copy = channels_last(activations.shape, self.operations.dtype)
         copy[...] = activations
@@ -53,11 +65,14 @@ class Reference:
 
     def _pool(self, problem: PoolProblem, inputs: Tensors) -> dict[str, Array]:
         dst = channels_last(problem.dst_shape, self.operations.dtype)
-        for images in _batches(problem):
+
+        def work(images: slice) -> None:
             self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"][images]), dst[images])
             if problem.alg == "max":
                 np.maximum(dst[images], _lowest(problem.dst_type), out=dst[images])  # for empty windows
             self._post_ops(problem, inputs, images, dst[images])
+
+        list(self._each_batch(problem, work))
         return {"dst": dst}
 
     def _forward(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
@@ -67,7 +82,8 @@ class Reference:
         wei: Array = inputs["wei"].astype(dtype)
         if "wei_zero_points" in inputs:
             wei -= inputs["wei_zero_points"].item()
-        for images in _batches(problem):
+
+        def work(images: slice) -> None:
             src, values = self._floats(inputs["src"][images]), dst[images]
             if "src_zero_points" in vectors:
                 src -= vectors["src_zero_points"]  # before padding, so that a padded tap adds nothing
@@ -83,22 +99,31 @@ class Reference:
                 values += vectors["dst_zero_points"]
             if problem.attrs.stochastic:
                 values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
+
+        list(self._each_batch(problem, work))
         return {"dst": dst}
 
     def _backward_data(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
         src = channels_last(problem.src_shape, self.operations.dtype)
         wei = inputs["wei"].astype(src.dtype)
-        for images in _batches(problem):
+
+        def work(images: slice) -> None:
             self.operations.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"][images]))
+
+        list(self._each_batch(problem, work))
         return {"src": src}
 
     def _backward_weights(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
         dtype = self.operations.dtype
         wei, bia = np.zeros(problem.wei_shape, dtype), np.zeros(problem.oc, dtype)
-        wei_part, bia_part = np.empty_like(wei), np.empty_like(bia)
-        for images in _batches(problem):
+
+        def work(images: slice) -> tuple[Array, Array]:
+            parts = np.empty_like(wei), np.empty_like(bia)
             src, dst = self._floats(inputs["src"][images]), self._floats(inputs["dst"][images])
-            self.operations.backward_weights(problem.axes, src, wei_part, bia_part, dst)
+            self.operations.backward_weights(problem.axes, src, *parts, dst)
+            return parts
+
+        for wei_part, bia_part in self._each_batch(problem, work):
             wei += wei_part
             bia += bia_part
         return {"wei": wei, "bia": bia} if problem.bia_type else {"wei": wei}

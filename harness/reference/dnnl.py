@@ -63,7 +63,10 @@ _SIGNATURES: Final[dict[str, Sequence[type]]] = {
     "memory_create": (_Out, _Handle, _Handle, c_void_p),
     "primitive_create": (_Out, _Handle),
     "primitive_execute": (_Handle, _Handle, c_int, POINTER(_ExecArg)),
-    **{f"{kind}_destroy": (_Handle,) for kind in ("memory_desc", "memory", "primitive_desc", "primitive")},
+    **{
+        f"{kind}_destroy": (_Handle,)
+        for kind in ("stream", "memory_desc", "memory", "primitive_desc", "primitive")
+    },
 }
 # What each `dnnl_NAME_primitive_desc_create` takes between the engine and the attributes.
 _PRIMITIVES: Final[dict[str, Sequence[type]]] = {
@@ -95,7 +98,6 @@ class Library:
         self.call("set_default_fpmath_mode", _STRICT)
         self.call("set_primitive_cache_capacity", 32)  # a sweep seldom meets one shape twice
         self.engine = self.create("engine_create", _CPU, 0)
-        self.stream = self.create("stream_create", self.engine, _IN_ORDER)
 
     def _declare(self) -> None:
         api = self.api
@@ -130,6 +132,7 @@ class Scope(ExitStack):
         super().__init__()
         self.library = library
         library.use_one_thread()
+        self.stream = self._own("stream", "stream_create", library.engine, _IN_ORDER)
 
     def _own(self, kind: str, creator: str, *args: object) -> c_void_p:
         handle = self.library.create(creator, *args)
@@ -183,5 +186,5 @@ class Scope(ExitStack):
     def _execute(self, descriptor: c_void_p, memories: Mapping[Arg, Memory]) -> None:
         primitive = self._own("primitive", "primitive_create", descriptor)
         args = (_ExecArg * len(memories))(*(_ExecArg(arg, memory) for arg, memory in memories.items()))
-        self.library.call("primitive_execute", primitive, self.library.stream, len(args), args)
-        self.library.call("stream_wait", self.library.stream)
+        self.library.call("primitive_execute", primitive, self.stream, len(args), args)
+        self.library.call("stream_wait", self.stream)

@@ -121,6 +121,20 @@ def test_a_run_of_mads_equals_one_after_another(dst, src1, src2, stride1, stride
     assert np.array_equal(result(text, c, a=a, b=b, c=c), expected)
 
 
+@pytest.mark.parametrize(("kind", "simd"), [("f32", 8), ("f32", 32), ("s32", 16), ("f64", 8)])
+@pytest.mark.parametrize("rows", [8, 21])
+def test_a_tile_of_mads_is_a_matrix_product(kind, simd, rows):
+    random = np.random.default_rng(rows)
+    a, b, c = draw(random, kind, rows, 3), draw(random, kind, 3, simd), draw(random, kind, rows, simd)
+    text = "".join(
+        f"madx{simd}(c[{m * c[0].nbytes}], c[{m * c[0].nbytes}], a[{(3 * m + k) * a.itemsize}], "
+        f"b[{k * b[0].nbytes}])@{{dst={kind} src1={kind} src2={kind} strides=0,1}}\n"
+        for k in range(3)
+        for m in range(rows)
+    )
+    assert np.array_equal(result(text, c, a=a, b=b, c=c), c + a @ b)
+
+
 def test_an_f16_accumulator_rounds_as_f16():
     one, c = np.ones(16, np.float16), np.full(16, 2048, np.float16)
     text = "madx16(c, c, a, a)@{dst=f16 src1=f16 src2=f16 strides=1,1}\n" * 4
@@ -131,11 +145,10 @@ DPAS_TYPES = [("s32", x, y) for x in ("s8", "u8") for y in ("s8", "u8")]
 DPAS_TYPES += [("f32", x, x) for x in ("f16", "bf16", "tf32", "bf8")] + [("f32", "hf8", "bf8")]
 
 
-@pytest.mark.parametrize("simd", [8, 16])
+@pytest.mark.parametrize(("simd", "rows"), [(8, 3), (8, 7), (16, 1), (16, 6), (32, 5)])
 @pytest.mark.parametrize(("dst", "src1", "src2"), DPAS_TYPES)
-def test_dpas(dst, src1, src2, simd):
+def test_dpas(dst, src1, src2, simd, rows):
     random, packed = np.random.default_rng(simd), 4 // dtype(src1).itemsize
-    rows = int(random.integers(1, 9))
     a, b = draw(random, src1, 2, 8, simd, packed), draw(random, src2, 2, 8, 8, packed)
     c = draw(random, dst, 2, 8, simd)
     facts = f"@{{dst={dst} src1={src1} src2={src2}}}\n"

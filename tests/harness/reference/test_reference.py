@@ -10,7 +10,7 @@ from harness.corpus.attributes import BINARY_ALGS, ELTWISE_ALGS
 from harness.corpus.generate import generate
 from harness.errors import InputError
 from harness.reference import compute, load_reference, make_inputs, output_types
-from harness.reference.compute import ARBITER
+from harness.reference.compute import ARBITER, Reference
 from harness.reference.tensors import round_to
 
 needs_library = pytest.mark.skipif(load_reference() is ARBITER, reason="no oneDNN wheel for this platform")
@@ -88,6 +88,7 @@ def test_taking_images_a_few_at_a_time_changes_nothing(monkeypatch, options):
     whole = load_reference().compute(problem, inputs)
     monkeypatch.setattr(compute, "_BATCH_ELEMENTS", 800)
     np.testing.assert_equal(load_reference().compute(problem, inputs), whole)
+    np.testing.assert_equal(Reference(load_reference().operations, threads=3).compute(problem, inputs), whole)
 
 
 @needs_library
