@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Final
+
+FINAL_STAGE: Final = "kernel"  # what follows the last pass
 
 
 def stage_labels(names: Iterable[str]) -> list[str]:

@@ -17,7 +17,7 @@ LAYERS = [
     "gpujit.pool gpujit.conv",
     "gpujit.conv_v2",
     "gpujit.compile",
-    "harness.errors harness.files harness.status",
+    "harness.errors harness.files harness.status harness.timing",
     "harness.corpus harness.reference",
     "harness.logs",
     "harness.compare",

@@ -12,7 +12,7 @@ from gpujit.compile import build_kernel
 from gpujit.errors import BadConfig, Declined, OverBudget, PassError, Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.printer import format_stmt
-from gpujit.stages import find_stage
+from gpujit.stages import FINAL_STAGE, find_stage
 from harness.cli import options
 from harness.corpus import read_entries
 from harness.sweep.cases import DEFAULT_GPU
@@ -25,6 +25,7 @@ from harness.sweep.cases import DEFAULT_GPU
 @options.cfg
 @click.option("--after", metavar="STAGE", help="An index from 0, or a pass: simplify_pass, simplify_pass#2.")
 @click.option("--annotate", is_flag=True, help="Add what oneDNN's printer leaves out, as @{...}.")
+@click.option("--refs", multiple=True, hidden=True, expose_value=False)  # comes with pasted lines
 @options.benchdnn_args
 def ir(gpu: str, cfg: str, after: str | None, annotate: bool, args: Sequence[str]) -> None:
     """Print one problem's IR in oneDNN's syntax; by default the final kernel."""
@@ -32,17 +33,19 @@ def ir(gpu: str, cfg: str, after: str | None, annotate: bool, args: Sequence[str
     if len(entries) != 1:
         raise click.UsageError(f"give one problem, not {'several' if entries else 'none'}")
     entry = entries[0]
+    if (gpu := entry.gpu.lower() or gpu) not in GPUS:
+        raise click.UsageError(f"give one GPU of {', '.join(GPUS)}, not '{gpu}'")
     try:
         if entry.status:
             raise Declined(entry.reason)
-        kernel = build_kernel(entry.problem, GPUS.get(entry.gpu) or GPUS[gpu], entry.cfg or cfg)
+        kernel = build_kernel(entry.problem, GPUS[gpu], entry.cfg or cfg)
     except (Declined, Unimplemented, OverBudget, PassError) as error:
         click.echo(f"no kernel: {error}", err=True)
         sys.exit(1)
     except BadConfig as error:
         raise click.BadParameter(str(error), param_hint="--cfg") from None
     body = kernel.body
-    if after is not None:
+    if after is not None and after != FINAL_STAGE:
         try:
             body = kernel.stages[find_stage([stage.name for stage in kernel.stages], after)].body
         except LookupError as error:

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
-from gpujit.hw import GPUS
-from gpujit.stages import find_stage
+from gpujit.stages import FINAL_STAGE, find_stage
 from harness.cli import options
 from harness.cli.session import SweepOptions, list_problems, sweep
 from harness.corpus import read_entries
 from harness.logs.catalog import LogRef, find_logs
 from harness.logs.kernel_log import FIRST_PASSES
-from harness.sweep.cases import DEFAULT_GPU, Mode, cases_against, log_cases, plan_run
+from harness.sweep.cases import Mode, cases_against, log_cases, plan_run
 from harness.sweep.check import Settings
+from harness.sweep.coverage import PASSES
 from harness.sweep.runner import all_cores
 
 
@@ -96,12 +96,7 @@ def diff(per_pass: bool, against: Sequence[Path], paths: Sequence[Path], **rest:
 
 def _check_stage(stage: str, logs: Sequence[LogRef]) -> None:
     """A slip in the name would otherwise skip every case. Only some kernels run some of the passes."""
-    from gpujit.passes.conv_options import ConvOptions
-    from gpujit.passes.conv_pipeline import conv_pipeline
-    from gpujit.passes.pool_pipeline import POOL_PIPELINE
-
-    steps = (*conv_pipeline(GPUS[DEFAULT_GPU], ConvOptions()), *POOL_PIPELINE)
-    if stage.isdecimal() or stage.partition("#")[0] in (*FIRST_PASSES, *(step.name for step in steps)):
+    if stage.isdecimal() or stage.partition("#")[0] in (*FIRST_PASSES, *PASSES, "verify_buffer_access"):
         return
     try:
         find_stage([logged.name for log in logs[:1] for logged in log.read_as_logged().stages], stage)
@@ -120,6 +115,7 @@ def replay(stage: str, libdnnl: Path | None, seed: int, paths: Sequence[Path], *
     `-` is standard input, and FILE#N is the Nth kernel of a file.
     """
     logs = list(find_logs(paths, options.warn))
+    stage = "" if stage == FINAL_STAGE else stage
     if stage not in ("", "all"):
         _check_stage(stage, logs)
     sweep(log_cases(Mode.REPLAY, logs, stage), Settings(libdnnl, seed), SweepOptions(**rest))

@@ -15,6 +15,7 @@ import click
 
 from harness.cli import options
 from harness.corpus import read_entries
+from harness.corpus.batch import split_comment
 from harness.logs.catalog import find_logs
 from harness.report.text import printable
 from harness.sweep.cases import Mode, log_cases, plan_run
@@ -42,7 +43,7 @@ def _unpasted(args: Sequence[str]) -> list[str]:
         line = arg.strip()
         is_line = line.startswith(("gpujit ", "--gpu", "--refs ")) and " " in line
         try:
-            words += shlex.split(line.partition("  # ")[0]) if is_line and previous != "--cfg" else [arg]
+            words += shlex.split(split_comment(line)[0]) if is_line and previous != "--cfg" else [arg]
         except ValueError as error:
             raise click.UsageError(f"cannot split this command: {str(error).lower()}") from None
     for index, pair in enumerate(pairwise(words)):
@@ -73,7 +74,8 @@ def _unpasted(args: Sequence[str]) -> list[str]:
     type=click.Path(file_okay=False, path_type=Path),
     help=f"Where to write {MARKDOWN} and {JSON}; by default the run folder, if CASE is one.",
 )
-@click.option("--stage", hidden=True, expose_value=False)  # these two come with pasted lines
+@click.option("--stage", hidden=True, expose_value=False)  # these come with pasted lines
+@click.option("--require-refs", is_flag=True, hidden=True, expose_value=False)
 @click.option("--per-pass", is_flag=True, hidden=True, expose_value=False)
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED, metavar="CASE")
 @click.pass_context

@@ -15,6 +15,7 @@ from harness.files import open_log
 MAX_LINE: Final = 1 << 20
 BUNDLED: Final = Path(corpora.__file__).parent
 _WORD: Final = re.compile(r"\S+")
+_QUOTED_OR_COMMENT: Final = re.compile(r"""'[^']*'|"[^"]*"|(?<!\S)#""")
 
 
 class Word(NamedTuple):
@@ -37,6 +38,14 @@ def split_line(source: str, path: Path, line: int, start: int = 0) -> Iterator[W
         if match[0].startswith("#"):
             return
         yield Word(match[0], path, line, source, match.start())
+
+
+def split_comment(command: str) -> tuple[str, str]:
+    """A shell line, and what follows its `#`. One within quotes or a word starts no comment."""
+    for match in _QUOTED_OR_COMMENT.finditer(command):
+        if match[0] == "#":
+            return command[: match.start()], command[match.end() :]
+    return command, ""
 
 
 def join_continued(words: Iterable[Word]) -> Iterator[Word]:

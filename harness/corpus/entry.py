@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Final
 
 from gpujit.ir.types import F32, F64
@@ -33,6 +34,7 @@ class Entry:
     # Only a pasted `gpujit run` line brings these, and they then replace the command's own.
     gpu: str = ""
     cfg: str = ""
+    refs: tuple[Path, ...] = ()
 
 
 def make_problem(

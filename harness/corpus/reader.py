@@ -21,6 +21,7 @@ from harness.corpus.batch import (
     find_batch,
     join_continued,
     short_lines,
+    split_comment,
     split_line,
 )
 from harness.corpus.descriptor import format_descriptor, parse_descriptor
@@ -45,7 +46,8 @@ MAX_NESTING: Final = 32
 MAX_BATCH_READS: Final = 20_000
 MAX_PROBLEMS: Final = 2_000_000
 _MARKER: Final = "__REPRO:"
-_PASTED: Final = re.compile(r"[^#]*?__REPRO:|\s*(?=gpujit run )")
+_PASTED: Final = re.compile(r"[^#]*?__REPRO:|\s*(?=gpujit run |--gpu[ =].* --(?:conv|pool) )")
+_OF_A_WHOLE_RUN: Final = ("--seed", "--libdnnl", "--require-refs")
 _OLD_CFG: Final = re.compile(r"((?:f32|f64|bf16|f16|s32|s8|u8)(?:_wino|_full)?,?)+")
 _CONTROLS: Final = ("batch", "reset", "mode", "match", "start", "impl", "skip-impl", "conv", "pool")
 _PRINTED_LAST: Final = ("attr-rounding-mode", "attr-deterministic", "attr-dropout", "ctx-init", "ctx-exe")
@@ -53,7 +55,7 @@ _PRINTED_LAST: Final = ("attr-rounding-mode", "attr-deterministic", "attr-dropou
 
 def read_entries(args: Sequence[str], warn: Callable[[str], None]) -> Iterator[Entry]:
     """Every problem of a benchdnn command line, in benchdnn's order. Raises `InputError`."""
-    source = " ".join(args)
+    source = shlex.join(args) if list(args[:2]) == ["gpujit", "run"] else " ".join(args)
     if _PASTED.match(source) or (len(args) == 1 and not re.fullmatch(r"--batch=((?! --).)*", source)):
         return _Reader(warn).read([(1, source)], COMMAND_LINE)
     words, column = [], 0
@@ -107,6 +109,7 @@ class _State:
     listed: bool = False
     gpu: str = ""
     cfg: str = ""
+    refs: tuple[Path, ...] = ()
 
     @property
     def current(self) -> _Settings:
@@ -153,7 +156,7 @@ class _Reader:
         marker = source.find(_MARKER)
         start = marker + len(_MARKER) if marker >= 0 else 0
         outer, self.state = self.state, _State(listed=self.state.listed or "--mode=L" in source[:start])
-        if source[start:].split()[:2] == ["gpujit", "run"]:
+        if source[start:].lstrip().startswith(("gpujit run ", "--gpu")):
             yield from self._words(self._own_reproducer(Word("", path, number, source, start)))
         else:
             yield from self._words(split_line(source, path, number, start))
@@ -161,13 +164,21 @@ class _Reader:
 
     def _own_reproducer(self, line: Word) -> Iterator[Word]:
         try:
-            texts = iter(shlex.split(re.split(r"\s#", line.source[line.column :])[0])[2:])
+            texts = iter(
+                shlex.split(split_comment(line.source[line.column :])[0].strip().removeprefix("gpujit run"))
+            )
         except ValueError as error:
             raise InputError(line.span(), f"cannot split this command: {str(error).lower()}") from None
         for text in texts:
             name, equals, value = text.partition("=")
             if name in ("--gpu", "--cfg"):
                 setattr(self.state, name[2:], value if equals else next(texts, ""))
+            elif name == "--refs":
+                self.state.refs += (Path(value if equals else next(texts, "")),)
+            elif name in _OF_A_WHOLE_RUN:
+                self.warn(f"{line.span()}: {name} is ignored in a pasted line: give it to the command")
+                if not equals and name != "--require-refs":
+                    next(texts, "")
             elif text:
                 yield line._replace(text=text, column=max(line.source.find(text), 0))
 
@@ -273,6 +284,8 @@ class _Reader:
 
     def _unknown(self, name: str) -> BadWord:
         hint = suggest(f"--{name}", [f"--{known}" for known in self._known_options()])
+        if name in ("gpu", "refs"):
+            hint = "it is an option of `gpujit run`; in a batch file, start its line with `gpujit run`"
         for driver, options in DRIVER_OPTIONS.items():
             if name in options:
                 hint = f"it belongs to --{driver}, which must come first"
@@ -306,8 +319,12 @@ class _Reader:
             if self._has_started():
                 problem, refusal = make_problem(state.driver, shape, values, impl)
                 status, reason = refusal or (None, "")
-                yield Entry(problem, repro, span, state.listed, status, reason, state.gpu, state.cfg)
+                yield Entry(
+                    problem, repro, span, state.listed, status, reason, state.gpu, state.cfg, state.refs
+                )
 
 
 def _is_pasted(source: str) -> bool:
-    return (_MARKER in source or "gpujit run " in source) and _PASTED.match(source) is not None
+    return (_MARKER in source or "gpujit run " in source or "--gpu" in source) and _PASTED.match(
+        source
+    ) is not None

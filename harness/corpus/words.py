@@ -26,7 +26,7 @@ class BadWord(Exception):
 
 
 def suggest(word: str, known: Collection[str]) -> str:
-    if close := get_close_matches(word[:40], known):
+    if close := get_close_matches(word[:40], known, cutoff=0.7 if word.startswith("--") else 0.6):
         return "did you mean " + " or ".join(f"'{name}'" for name in close) + "?"
     return f"expected one of {', '.join(known)}" if len(known) < 20 else ""
 

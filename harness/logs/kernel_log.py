@@ -78,7 +78,9 @@ class KernelLog:
     @property
     def cfg(self) -> str:
         """All that a builder may take from this log, as `--cfg` text."""
-        return f"{self.tiling} {self.override}".strip()
+        text = f"{self.tiling} {self.override}".strip()
+        # An override often repeats the tiling. Of equal words the last stays, as the last of a key counts.
+        return text if "--" in text else " ".join(reversed(dict.fromkeys(reversed(text.split()))))
 
     @property
     def device(self) -> Gpu:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache, partial
 from hashlib import sha256
 from itertools import islice
 from math import prod
@@ -105,6 +106,32 @@ def parse_gpus(text: str) -> list[str]:
     return list(GPUS) if "all" in names else list(dict.fromkeys(names))
 
 
+class _References:
+    """The logs in `paths` by problem. No paths stand for the bundled logs, and None for no logs."""
+
+    def __init__(self, paths: Sequence[Path] | None, warn: Callable[[str], None]) -> None:
+        self.are_bundled = not paths
+        self._exact: defaultdict[Problem, list[LogRef]] = defaultdict(list)
+        for log in () if paths is None else find_logs(paths, warn) if paths else bundled_logs():
+            if log.entry:
+                self._exact[log.entry.problem].append(log)
+            else:
+                warn(f"{log}: {log.fault}")
+        # An application's log lacks the values of scales and zero points, which do not shape the kernel.
+        self._alike: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
+        for problem, logs in self._exact.items() if paths else ():
+            self._alike[kernel_identity(problem)] += logs
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [logs[0].entry for logs in self._exact.values() if logs[0].entry]
+
+    def logs_of(self, problem: Problem) -> list[LogRef]:
+        return self._exact.get(problem) or (
+            self._alike.get(kernel_identity(problem), []) if self._alike else []
+        )
+
+
 def plan_run(
     entries: Iterable[Entry] | None,
     gpus: Sequence[str] = (),
@@ -120,23 +147,12 @@ def plan_run(
     a log of it, or else on DEFAULT_GPU. `refs` defaults to the bundled logs, and None means no logs at all.
     `tilings` counts the choices of our tiler to check as well, -1 being all.
     """
-    logs_of: defaultdict[Problem, list[LogRef]] = defaultdict(list)
-    for log in () if refs is None else find_logs(refs, warn) if refs else bundled_logs():
-        if log.entry:
-            logs_of[log.entry.problem].append(log)
-        else:
-            warn(f"{log}: {log.fault}")
-    # An application's log lacks the values of scales and zero points, which do not shape the kernel.
-    logs_like: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
-    for problem, logs in logs_of.items() if refs else ():
-        logs_like[kernel_identity(problem)] += logs
-    if entries is None:
-        entries = [logs[0].entry for logs in logs_of.values() if logs[0].entry]
+    references = cache(partial(_References, warn=warn))
+    given = references(None if refs is None else tuple(refs))
     plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
-    for entry in entries:
-        logs = logs_of.get(entry.problem) or (
-            logs_like.get(kernel_identity(entry.problem), []) if refs else []
-        )
+    for entry in given.entries if entries is None else entries:
+        source = references(entry.refs) if entry.refs else given
+        logs = source.logs_of(entry.problem)
         targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
         for gpu in targets[:1] if entry.listed else targets:
             case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
@@ -144,7 +160,7 @@ def plan_run(
                 plain.append((case, []))
                 continue
             _check_syntax(case.cfg, entry)
-            recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], bundled=not refs)
+            recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], source.are_bundled)
             plain.append((case, recorded))
     ours = _our_tilings([case for case, _ in plain], tilings, cores, warn) if tilings else {}
     cases: list[Case] = []

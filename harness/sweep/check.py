@@ -5,8 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -19,7 +18,7 @@ from gpujit.ir.printer import format_stmt
 from gpujit.ir.verifier import verify
 from gpujit.kernel import Kernel, Stage
 from gpujit.problem import ConvProblem, Problem
-from gpujit.stages import find_stage, stage_labels
+from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
 from harness.compare.structure import Difference, Structure, compare_structure, unmatched_passes
 from harness.corpus import format_problem
 from harness.logs.catalog import BUNDLED_REFERENCES, LogRef
@@ -28,6 +27,7 @@ from harness.status import Status
 from harness.sweep.cases import Case, Mode
 from harness.sweep.coverage import kernel_features
 from harness.sweep.result import Result
+from harness.timing import timed
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,13 @@ class Settings:
     libdnnl: Path | None = None
     seed: int = 0
     require_refs: bool = False
+
+    def as_options(self) -> str:
+        """What a reproducer has to say to come to the same verdict."""
+        words = ["--libdnnl", str(self.libdnnl)] * bool(self.libdnnl) + ["--seed", str(self.seed)] * bool(
+            self.seed
+        )
+        return shlex.join(words + ["--require-refs"] * self.require_refs)
 
 
 class _Stop(Exception):
@@ -50,6 +57,12 @@ def check_case(case: Case, settings: Settings = Settings(), threads: int = 1) ->
     except Exception as error:
         result.status, result.kind, reason = explain_error(error)
         result.reason = "; ".join(filter(None, (reason, result.reason)))
+    if case.mode in (Mode.RUN, Mode.REPLAY) and (options := settings.as_options()):
+        command = f"gpujit {case.mode} "
+        result.command = result.command.replace(command, f"{command}{options} ", 1)
+    if case.mode is Mode.DIFF and result.failed and not result.status.is_failure:
+        result.status = Status.FAILED  # our builder declines what oneDNN's built
+    result.timings = {part: round(seconds, 5) for part, seconds in result.timings.items()}
     result.seconds = round(time.perf_counter() - start, 4)
     return result
 
@@ -128,15 +141,8 @@ def _check(case: Case, result: Result, settings: Settings, threads: int) -> None
             raise _Stop(Status.FAILED, "unrecorded", "no log records this case, and --require-refs is set")
 
 
-@contextmanager
-def _timed(result: Result, part: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    result.timings[part] = round(time.perf_counter() - start, 5)
-
-
 def _read(ref: LogRef, result: Result, recovered: bool = True) -> KernelLog:
-    with _timed(result, "reading"):
+    with timed(result.timings, "reading"):
         log = ref.read() if recovered else ref.read_as_logged()
     result.log_version, result.notes = log.version, list(log.notes)
     return log
@@ -157,7 +163,7 @@ def _require_kernel(log: KernelLog, problem: Problem, result: Result) -> None:
 
 def _build(problem: Problem, case: Case, result: Result, log: KernelLog | None) -> Kernel:
     result.first_divergence = "build" if log else None  # stands if the builder gives up
-    with _timed(result, "building"):
+    with timed(result.timings, "building"):
         is_built = log and case.log and case.log.entry and case.log.entry.problem == problem
         kernel = (log.rebuilt if log and is_built else None) or build_kernel(
             problem, log.device if log else GPUS[case.gpu], result.cfg
@@ -174,7 +180,7 @@ def _digest(text: str) -> str:
 
 
 def _compare(kernel: Kernel, log: KernelLog, result: Result) -> None:
-    with _timed(result, "structure"):
+    with timed(result.timings, "structure"):
         result.structure, difference = compare_structure(kernel, log)
     _report(difference, log, [stage.name for stage in kernel.stages], "gpujit", result)
 
@@ -208,7 +214,7 @@ def _compare_builds(case: Case, problem: Problem, result: Result) -> None:
         result.status, result.structure = Status.PASSED, Structure.IDENTICAL
         return
     new, old = case.log.read(), case.against.read()
-    with _timed(result, "structure"):
+    with timed(result.timings, "structure"):
         result.structure, difference = compare_logs(new, old, problem)
     _report(difference, new, [stage.name for stage in old.stages], "the old log", result)
     result.status = Status.FAILED if result.structure is Structure.DIVERGED else Status.PASSED
@@ -240,14 +246,14 @@ def _replay(
 ) -> None:
     from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
 
-    with _timed(result, "parsing"):
+    with timed(result.timings, "parsing"):
         try:
             kernel = kernel_from_log(log, problem)
         except ValueError as error:  # in the IR or in the configuration
             raise _Stop(Status.FAILED, "garbled log", str(error)) from None
         stages = None
         if stage == "all":
-            stages = [*stages_from_log(log), Stage("kernel", kernel.body)]
+            stages = [*stages_from_log(log), Stage(FINAL_STAGE, kernel.body)]
         elif stage:
             try:
                 stages = stages_from_log(log, [find_stage([logged.name for logged in log.stages], stage)])
@@ -275,7 +281,7 @@ def _simulate(
     result.notes += verdict.notes
     result.reason = "; ".join(filter(None, (verdict.reason, result.reason)))
     result.mismatch, result.reference = verdict.mismatch, verdict.reference
-    result.timings |= {part: round(seconds, 5) for part, seconds in verdict.seconds.items()}
+    result.timings |= verdict.seconds
     if stages and verdict.first_wrong_stage is not None:
         result.first_wrong_stage = stage_labels(stage.name for stage in stages)[verdict.first_wrong_stage]
 

@@ -24,6 +24,7 @@ _COMPENSATION_BUFFERS: Final = {
     "dst_zero_points": "zp_dst",
 }
 COMPENSATIONS: Final = tuple(_COMPENSATION_BUFFERS.values())
+# Spelled out, and held to the pipelines by a test, so that a report need not import the passes.
 PASSES: Final = (
     *("merge_slm_buffers", "inject_simple_slm_buffering", "inject_prefetch_pipeline", "inject_slm_reorder"),
     *("lift_buffer_offsets_in_send", "simplify_pass", "inject_send", "split_wide_stores", "lift_alloc"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpujit.compile import build_kernel
+from gpujit.errors import Declined
 from gpujit.hw import GPUS
 from gpujit.ir.expr import Binary, Int
 from gpujit.ir.funcs import MASK, SendOp
@@ -18,7 +19,9 @@ from harness.compare.equivalence import find_inequivalence
 from harness.compare.ir_text import diff_rows, renumbered, same_text
 from harness.compare.structure import compare_structure
 from harness.execute import check_results
-from harness.logs.catalog import BUNDLED_REFERENCES, find_logs
+from harness.logs.catalog import BUNDLED_REFERENCES, bundled_logs, find_logs
+from harness.sweep import check
+from harness.sweep.cases import Mode, log_cases
 
 
 def drop_mask(stmt):
@@ -119,3 +122,15 @@ def test_a_diff_shows_an_extra_temporary_and_not_the_renumbering_after_it():
     ours = "tmp.s32 = a@{n=1}\ntmp_1.s32 = c@{n=1}\ntmp_2.s32 = b@{n=1}\nh.s32(0) = tmp_2"
 
     assert [row for row in diff_rows(theirs, ours) if row[0] == "!"] == [("!", "", "tmp_1.s32 = c@{n=1}")]
+
+
+def test_diff_fails_a_logged_kernel_that_our_builder_declines(monkeypatch):
+    def decline(*_):
+        raise Declined("not for us")
+
+    monkeypatch.setattr(check, "build_kernel", decline)
+    [case] = log_cases(Mode.DIFF, [next(bundled_logs())])
+
+    result = check.check_case(case)
+
+    assert (result.status, result.structure, result.first_divergence) == ("FAILED", "diverged", "build")
