@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Final
 
 from gpujit.errors import Unimplemented
-from gpujit.ir.expr import Binary, Cast, Expr, Int, Load, Ptr
+from gpujit.ir.expr import ZERO, Binary, Cast, Expr, Load, Ptr
 from gpujit.ir.funcs import Dpas, Mad
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, Store
@@ -22,7 +22,6 @@ from gpujit.sim.registers import RegisterBuffer, Registers
 
 DST, ACC, SRC1, SRC2 = range(4)
 _DP4A_LANES: Final = {"s32": S8, "u32": U8}
-_ZERO: Final = Int(0)
 
 
 def _base(pointer: Expr | None) -> Expr | None:
@@ -84,7 +83,8 @@ class _Chains:
             yield 1, self.in_order
             return
         for turn in zip_longest(*self.by_dst.values()):
-            chains, sharing = list(filter(None, turn)), []
+            chains = list(filter(None, turn))
+            sharing: list[list[int]] = []
             if a_is_scalar:
                 sharing, chains = _in_teams(chains, bc.SHARING_WAYS, itemgetter(2, 4, 5, 6))
             abreast, alone = _in_teams(chains, bc.MAD_WAYS, itemgetter(2, 5, 6))
@@ -170,7 +170,7 @@ class MultiplyLowering:
             asm.line += 1
             target, accumulator = call.args[DST], call.args[ACC]
             if accumulator is not target or (dst := places.get(target)) is None:
-                acc = -1 if accumulator is _ZERO else registers.read(*registers.resolve(accumulator), result)
+                acc = -1 if accumulator is ZERO else registers.read(*registers.resolve(accumulator), result)
                 dst = places[target] = registers.write(*registers.resolve(target), result)
             else:
                 acc = dst
@@ -197,7 +197,7 @@ class MultiplyLowering:
             self.asm.line += 1
             a = read(call, SRC1, func.src1_type, func.src1_stride)
             value = Binary(Op.MUL, a, read(call, SRC2, func.src2_type, func.src2_stride))
-            if call.args[ACC] is not _ZERO:
+            if call.args[ACC] is not ZERO:
                 value = Binary(Op.ADD, read(call, ACC, func.dst_type, 1), value)
             self.registers.resolve(call.args[DST])
             target = Load(result, call.arg(DST))
@@ -254,7 +254,7 @@ class MultiplyLowering:
         """The first row, row count, dst and acc of each part that lies together in logical registers."""
         registers, row_bytes = self.registers, 4 * func.simd
         places = [registers.resolve(call.args[DST])]
-        if call.args[ACC] is not _ZERO:
+        if call.args[ACC] is not ZERO:
             places.append(registers.resolve(call.args[ACC]))
         parts = [(0, func.rows, [offset for _, offset in places])]
         if func.is_dpasw and any(buffer.logical for buffer, _ in places):
