@@ -51,10 +51,6 @@ class Gpu:
         return self.arch >= Arch.XEHPC
 
     @property
-    def has_float_atomic_add(self) -> bool:
-        return self.arch >= Arch.XEHPG
-
-    @property
     def has_block_2d(self) -> bool:
         return self.arch >= Arch.XEHPC
 

@@ -29,6 +29,10 @@ class Direction(Enum):
     def is_backward_weights(self) -> bool:
         return self.name.startswith("BWD_W")
 
+    @property
+    def without_bias(self) -> Direction:
+        return {Direction.FWD_B: Direction.FWD_D, Direction.BWD_WB: Direction.BWD_W}.get(self, self)
+
 
 @dataclass(frozen=True, slots=True)
 class Axis:

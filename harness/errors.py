@@ -34,15 +34,15 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         at = self.span
-        lines = [f"{at}:{at.columns.start + 1}: error: {_printable(self.cause[: 3 * _CONTEXT])}"]
+        lines = [f"{at}:{at.columns.start + 1}: error: {_blanked(self.cause[: 3 * _CONTEXT])}"]
         if at.text:
             skipped = max(at.columns.start - _CONTEXT, 0)
-            lines.append(f"  {_printable(at.text[skipped : at.columns.start + _CONTEXT])}")
+            lines.append(f"  {_blanked(at.text[skipped : at.columns.start + _CONTEXT])}")
         if at.text and at.columns:
             lines.append(f"  {' ' * (at.columns.start - skipped)}{'^' * min(len(at.columns), _CONTEXT)}")
         return "\n".join([*lines, f"hint: {self.hint}"] if self.hint else lines)
 
 
-def _printable(text: str) -> str:
-    """Keeps control characters from the terminal, and the carets in line."""
+def _blanked(text: str) -> str:
+    """Control characters become spaces. Escaping them would push the carets out of line."""
     return "".join(char if char.isprintable() else " " for char in text)

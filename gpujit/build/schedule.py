@@ -167,13 +167,6 @@ class Schedule:
         loop = self._loops[var]
         loop.init, loop.step = self.expand(init), self.expand(as_expr(step))
 
-    def is_inner_loop(self, root: Var) -> bool:
-        """Whether the first serial loop that repeats runs along `root`. oneDNN takes it for the inner one."""
-        for var, loop in self._loops.items():
-            if loop.is_leaf and loop.level is Level.SERIAL and loop.bound != 1:
-                return self.roots(var)[0] is root
-        return False
-
     def expand(self, expr: Expr, levels: Collection[Level] = tuple(Level)) -> Expr:
         """Spell `expr` in the variables that its loops were split into, with 0 for those outside `levels`."""
         loops = self._loops

@@ -9,7 +9,7 @@ from typing import Final
 from gpujit.conv.arguments import argument_names, arguments, zero_point_table
 from gpujit.conv.budget import check_budget
 from gpujit.conv.buffering import settle
-from gpujit.conv.config import RESERVED_REGS, Config, Setup, Tiling
+from gpujit.conv.config import Config, Setup, Tiling
 from gpujit.conv.configure import configure
 from gpujit.conv.dump import dump_config
 from gpujit.conv.ir_builder import build_stages
@@ -21,6 +21,7 @@ from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
 from gpujit.ir.interning import building
 from gpujit.kernel import Kernel, Launch
+from gpujit.passes.conv_options import RESERVED_REGS
 from gpujit.problem import ConvProblem
 
 _MAX_ATTEMPTS: Final = 100

@@ -18,7 +18,6 @@ from gpujit.ir.layout import Layout
 from gpujit.kernel import Triple, WalkOrder
 from gpujit.problem import Quantization
 
-RESERVED_REGS: Final = 16  # for arguments, local ids and temporaries
 MAX_SLM_BUFS: Final = 3
 
 

@@ -6,7 +6,7 @@ from typing import Final
 
 from gpujit.build.gemm import GemmSchedule
 from gpujit.conv.config import Config, Fma
-from gpujit.conv.problem import is_fp8
+from gpujit.conv.problem import is_fp8, is_int8
 from gpujit.ir.layout import Layout, UntileableLayout
 from gpujit.ir.types import BF16, F16, F32, F64, S16, S32, Type
 
@@ -66,7 +66,7 @@ def fma_layout(cfg: Config, schedule: GemmSchedule, operand: str, layout: Layout
         return retyped
     inner = Layout.dense(retyped.type, [(gemm_dim(operand, vectorized), cfg.vec_size)])
     reblocked = _reblocked(schedule, operand, retyped, inner)
-    return reblocked.make_strided(2) if _is_int8(layout.type) else reblocked
+    return reblocked.make_strided(2) if is_int8(layout.type) else reblocked
 
 
 def _reblocked(schedule: GemmSchedule, operand: str, layout: Layout, inner: Layout) -> Layout:
@@ -75,13 +75,9 @@ def _reblocked(schedule: GemmSchedule, operand: str, layout: Layout, inner: Layo
     return schedule.from_bmnk(operand, kinds, wanted, {operand: layout})
 
 
-def _is_int8(type_: Type) -> bool:
-    return type_.is_int and type_.bits == 8
-
-
 def _mad_operand(cfg: Config, operand: str, layout: Layout) -> Layout:
     a, b = cfg.conv.a_type, cfg.conv.b_type
-    if _is_int8(layout.type):  # mad has no byte operands
+    if is_int8(layout.type):  # mad has no byte operands
         return layout.retype(S16).make_strided(2)
     if a is F16 and accumulator_type(cfg, a, b) is F16:
         return layout.make_dense()

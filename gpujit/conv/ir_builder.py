@@ -254,7 +254,7 @@ class _ComputeBuilder:
 
 
 def _label_compute_loop(stmt: Stmt) -> Stmt:
-    """Mark the outermost loop that can be pipelined: it and those within it start at constants."""
+    """Label the largest nest whose loops all start at constants, since buffering needs fixed trip counts."""
     if isinstance(stmt, For) and all(isinstance(loop.init, Const) for loop in find(stmt, For)):
         return Group("compute_loop", stmt)
     return stmt.map_children(_label_compute_loop)

@@ -19,6 +19,7 @@ from gpujit.conv.config import (
     Subtiles,
 )
 from gpujit.errors import BadConfig
+from gpujit.ir.layout import parse_sizes
 from gpujit.kernel import WalkOrder
 
 _E = TypeVar("_E", bound=Enum)
@@ -49,7 +50,7 @@ def parse_overrides(text: str) -> Overrides:
 def _sizes(text: str) -> list[tuple[str, int]]:
     if not re.fullmatch(r"x|(?:[a-z]+[1-9][0-9]{0,8})*", text):
         raise ValueError("expected names with positive sizes, such as ic16oc32")
-    return [(name, int(size)) for name, size in re.findall(r"([a-z]+)([0-9]+)", text)]
+    return parse_sizes(text)
 
 
 def _blocks(text: str) -> Blocks:

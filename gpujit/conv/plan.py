@@ -12,13 +12,14 @@ from gpujit.build.gemm import GemmSchedule
 from gpujit.build.reduce import reduce_to_stmt
 from gpujit.build.reorder import reorder_stmt
 from gpujit.build.send import SendPlan
-from gpujit.conv.config import RESERVED_REGS, PlanFacts, Subtiles
+from gpujit.conv.config import PlanFacts, Subtiles
 from gpujit.conv.fma_plan import FmaPlan
 from gpujit.conv.zero_points import ZeroPointPlan
 from gpujit.errors import BadConfig
 from gpujit.ir.expr import Var
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Stmt
+from gpujit.passes.conv_options import RESERVED_REGS
 from gpujit.tensor.grid import Grid, Region, split_in
 
 BIAS_DIMS: Final = "bc"  # g and oc, among the dimensions of dst

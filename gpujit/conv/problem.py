@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
 from gpujit.ir.types import F32, Type
-from gpujit.problem import Attributes, Axis, ConvProblem, SumPostOp
+from gpujit.problem import Attributes, Axis, ConvProblem
 
 TensorName: TypeAlias = Literal["src", "wei", "dst"]
 
@@ -73,10 +73,6 @@ class Conv:
     @property
     def with_bias(self) -> bool:
         return self.original.bia_type is not None
-
-    @property
-    def with_sum(self) -> bool:
-        return any(isinstance(op, SumPostOp) for op in self.attrs.post_ops)
 
     @property
     def reduce_b(self) -> bool:

@@ -8,10 +8,11 @@ from math import lcm, prod
 from typing import Final
 
 from gpujit.arith import div_up, is_pow2, largest_divisor, round_up
-from gpujit.conv.config import RESERVED_REGS, Blocks, Fma, Setup, Tiling
+from gpujit.conv.config import Blocks, Fma, Setup, Tiling
 from gpujit.conv.legality import fits_bwd_d_optimize, inner_blocks, nests
 from gpujit.conv.problem import is_int8
 from gpujit.hw import Arch
+from gpujit.passes.conv_options import RESERVED_REGS
 
 _DOT_PRODUCT_BYTES: Final = 32  # of K, in one dpas
 _MAX_K_BYTES: Final = 64

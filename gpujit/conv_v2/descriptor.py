@@ -11,7 +11,7 @@ from typing import Final
 from gpujit.conv.problem import LAYOUT_DIMS
 from gpujit.conv_v2.dims import BWD_W, PROPAGATIONS, SHAPE_DIMS, TENSORS, Propagation
 from gpujit.errors import BadConfig
-from gpujit.ir.layout import DIMS, Tile, format_tile
+from gpujit.ir.layout import DIMS, Tile, format_tile, parse_sizes
 from gpujit.ir.types import F32, S32, Type, find_type
 from gpujit.kernel import Triple
 from gpujit.tensor.tags import tag_blocks
@@ -230,7 +230,7 @@ class _Words(dict[str, str]):
 
     def tile(self, key: str, dims: tuple[str, ...]) -> dict[str, int]:
         self.match(key, r"x|([a-z]+[1-9]\d{0,3})+", "ic16oc32")
-        tile = {dim: int(size) for dim, size in sorted(re.findall(r"([a-z]+)(\d+)", self[key]))}
+        tile = dict(sorted(parse_sizes(self[key])))
         if not tile.keys() <= set(dims):
             raise self.fault(key, f"only the dimensions {', '.join(dims)}")
         if prod(tile.values()) > _MAX_TILE_ELEMS:

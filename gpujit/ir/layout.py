@@ -53,6 +53,11 @@ def format_tile(tile: Tile) -> str:
     return "".join([f"{dim}{tile[dim]}" for dim in sorted(tile)]) or "x"
 
 
+def parse_sizes(text: str) -> list[tuple[str, int]]:
+    """The names and sizes in text such as `ic16oc32`, in order. Anything else in it is passed over."""
+    return [(name, int(size)) for name, size in re.findall(r"([a-z]+)([0-9]+)", text)]
+
+
 class Block(NamedTuple):
     dim: str  # "a" for the first dimension, "b" for the second, or a name such as "ic"
     size: int

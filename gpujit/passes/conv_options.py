@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-RESERVED_REGS: Final = 16  # kept back from the passes for code generation
+RESERVED_REGS: Final = 16  # kept for the arguments, local ids and temporaries of machine code
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,9 @@ SAMPLED_THREADS: Final = 512
 MAX_EVENTS: Final = 200_000
 
 
-def find_inequivalence(theirs: Stmt, ours: Stmt, launch: Launch) -> str:
+def find_inequivalence(
+    theirs: Stmt, ours: Stmt, launch: Launch, owners: tuple[str, str] = ("oneDNN's kernel", "ours")
+) -> str:
     """Why the kernels are not equivalent, or "" if they are."""
     names = sorted({let.var.name for body in (theirs, ours) for let in find(body, Let) if let.value is None})
     try:
@@ -31,7 +33,7 @@ def find_inequivalence(theirs: Stmt, ours: Stmt, launch: Launch) -> str:
         left, right = IndexTrace(theirs, threads), IndexTrace(ours, threads)
         for (a, stmt), (b, own) in zip_longest(left.outline(), right.outline(), fillvalue=("", EMPTY)):
             if a != b:
-                return f"oneDNN's kernel has {_quoted(stmt)} where ours has {_quoted(own)}"
+                return f"{owners[0]} has {_quoted(stmt)} where {owners[1]} has {_quoted(own)}"
         events = zip(left.events(), right.events(), strict=True)
         for (stmt, expected), (_, got) in islice(events, MAX_EVENTS):
             for want, have in zip(expected, got, strict=True):

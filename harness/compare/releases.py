@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from typing import Final
 
-from gpujit.errors import Unimplemented
-from gpujit.ir.parser import parse_stmt
 from gpujit.problem import Problem
 from harness.compare.ir_text import diff_rows, same_text
-from harness.compare.structure import BINDING_FIELDS, Difference, Structure, first_stage_difference
+from harness.compare.structure import (
+    BINDING_FIELDS,
+    Difference,
+    Structure,
+    config_difference,
+    first_stage_difference,
+    judge_difference,
+    plan_difference,
+)
 from harness.logs.kernel_log import KernelLog
 
 _LAUNCH_FIELDS: Final = ("Exec config", *BINDING_FIELDS)
@@ -45,37 +51,18 @@ def compare_logs(new: KernelLog, old: KernelLog, problem: Problem) -> tuple[Stru
             "tiling", f"the tiling was '{old.tiling}' and is '{new.tiling}'"
         )
     if outside or index == 0 or not (new.stages and old.stages):
-        plan = None
-        if new.plan and old.plan and new.plan.split() != old.plan.split():
-            plan = Difference("plan", "the plans differ", diff_rows(old.plan, new.plan))
-        first = _field_difference(new, old, tuple(new.config)) or plan or outside or first
+        config = _field_difference(new, old, tuple(new.config))
+        first = config or plan_difference(new.plan, old.plan) or outside or first
     if outside:
         return Structure.DIVERGED, first
-    if reason := _inequivalence(new, old, problem):
-        return Structure.DIVERGED, Difference(first.where, f"{first.reason}; {reason}", first.rows)
-    return Structure.EQUIVALENT, first
+    from harness.logs.recorded_kernel import kernel_from_log
+
+    return judge_difference(
+        first, old.body, lambda: kernel_from_log(new, problem), ("the old kernel", "the new")
+    )
 
 
 def _field_difference(new: KernelLog, old: KernelLog, fields: tuple[str, ...]) -> Difference | None:
-    for name in fields:
-        if (
-            name in new.config
-            and name in old.config
-            and (now := new.config[name]) != (was := old.config[name])
-        ):
-            return Difference(f"config: {name}", f"it was '{was}' and is '{now}'", [("!", was, now)])
-    return None
-
-
-def _inequivalence(new: KernelLog, old: KernelLog, problem: Problem) -> str:
-    from harness.compare.equivalence import find_inequivalence  # NumPy is slow to import and seldom needed
-    from harness.logs.recorded_kernel import kernel_from_log
-
-    try:
-        kernel = kernel_from_log(new, problem)
-        reason = find_inequivalence(parse_stmt(old.body), kernel.body, kernel.launch)
-    except Unimplemented as lack:
-        return f"the kernels cannot be shown equivalent: {lack}"
-    return reason.replace("oneDNN's kernel has", "the old kernel has").replace(
-        "where ours has", "where the new has"
-    )
+    """A field that only one release prints is no difference."""
+    printed = [name for name in fields if name in new.config]
+    return config_difference(new.config, old.config, printed, "it was '{}' and is '{}'")

@@ -45,20 +45,28 @@ class Difference:
 
 def compare_structure(kernel: Kernel, log: KernelLog) -> tuple[Structure, Difference | None]:
     """The verdict and, unless it is `identical`, the first place where the two part."""
-    outside = _launch_difference(kernel, log) or _config_difference(kernel.config, log.config, BINDING_FIELDS)
+    outside = _launch_difference(kernel, log) or config_difference(kernel.config, log.config, BINDING_FIELDS)
     index, inside = _first_ir_difference(kernel, log)
     first = inside or outside
     if first is None:
         return Structure.IDENTICAL, None
     if outside or index == 0:
-        config = _config_difference(kernel.config, log.config, tuple(log.config))
-        first = config or _plan_difference(kernel.plan, log.plan) or outside or first
+        config = config_difference(kernel.config, log.config, tuple(log.config))
+        first = config or plan_difference(kernel.plan, log.plan) or outside or first
     if outside:
         return Structure.DIVERGED, first
+    return judge_difference(first, log.body, lambda: kernel, ("oneDNN's kernel", "ours"))
+
+
+def judge_difference(
+    first: Difference, left: str, right: Callable[[], Kernel], names: tuple[str, str]
+) -> tuple[Structure, Difference]:
+    """The verdict on two kernels that differ only in their IR. `names` are what a reason calls them."""
     from harness.compare.equivalence import find_inequivalence  # NumPy is slow to import and seldom needed
 
     try:
-        reason = find_inequivalence(parse_stmt(log.body), kernel.body, kernel.launch)
+        kernel = right()
+        reason = find_inequivalence(parse_stmt(left), kernel.body, kernel.launch, names)
     except Unimplemented as lack:
         reason = f"the kernels cannot be shown equivalent: {lack}"
     if reason:
@@ -78,17 +86,20 @@ def _launch_difference(kernel: Kernel, log: KernelLog) -> Difference | None:
     return None
 
 
-def _config_difference(
-    ours: Mapping[str, str], theirs: Mapping[str, str], fields: tuple[str, ...]
+def config_difference(
+    ours: Mapping[str, str],
+    theirs: Mapping[str, str],
+    fields: Sequence[str],
+    wording: str = "oneDNN has '{}', we have '{}'",
 ) -> Difference | None:
     for name in fields:
         if name in theirs and (value := ours.get(name, "")) != theirs[name]:
-            reason = f"oneDNN has '{theirs[name]}', we have '{value}'"
+            reason = wording.format(theirs[name], value)
             return Difference(f"config: {name}", reason, [("!", theirs[name], value)])
     return None
 
 
-def _plan_difference(ours: str, theirs: str) -> Difference | None:
+def plan_difference(ours: str, theirs: str) -> Difference | None:
     if ours and theirs and ours.split() != theirs.split():
         return Difference("plan", "the plans differ", diff_rows(theirs, ours))
     return None

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Final
 
 from gpujit.ir.types import F32, F64, S32, Type
 from gpujit.problem import (
     Attributes,
     BinaryPostOp,
     ConvProblem,
-    Direction,
     EltwisePostOp,
     PoolProblem,
     PostOp,
@@ -21,8 +19,6 @@ from gpujit.problem import (
 from harness.corpus.attributes import without_defaults
 from harness.corpus.descriptor import Descriptor, format_descriptor
 from harness.corpus.words import format_float, type_name
-
-_WITHOUT_BIAS: Final = {Direction.FWD_B: Direction.FWD_D, Direction.BWD_WB: Direction.BWD_W}
 
 
 def format_problem(problem: Problem) -> str:
@@ -45,10 +41,10 @@ def format_problem(problem: Problem) -> str:
 def _conv_options(problem: ConvProblem) -> Iterator[tuple[str, str, str]]:
     """(name, value, default) for each option."""
     direction, bias = problem.direction, problem.bia_type
-    if direction in _WITHOUT_BIAS and bias is (F64 if problem.wei_type is F64 else F32):
+    if direction is not direction.without_bias and bias is (F64 if problem.wei_type is F64 else F32):
         bias = None  # the direction implies it
     else:
-        direction = _WITHOUT_BIAS.get(direction, direction)
+        direction = direction.without_bias
     yield "dir", direction.name, "FWD_B"
     yield "dt", _format_types(problem.src_type, problem.wei_type, problem.dst_type), "f32"
     yield "bia-dt", type_name(bias) if bias else "", ""

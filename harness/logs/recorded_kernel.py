@@ -16,7 +16,7 @@ from gpujit.conv_v2.launch import make_arguments, make_launch
 from gpujit.conv_v2.problem import read_problem
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
-from gpujit.ir.layout import DIMS, Block, Layout
+from gpujit.ir.layout import DIMS, Block, Layout, parse_sizes
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.types import parse_type
 from gpujit.kernel import Argument, Kernel, Launch, Stage, Triple, ZeroPointTable
@@ -59,10 +59,6 @@ def _field(config: Mapping[str, str], key: str, pattern: str = "(.*)") -> str:
     raise Unimplemented(f"the log's configuration has no usable '{key}'")
 
 
-def _sizes(text: str) -> list[tuple[str, int]]:
-    return [(dim, int(size)) for dim, size in re.findall(r"([a-z]+)(\d+)", text)]
-
-
 def _triple(log: KernelLog, key: str) -> Triple:
     x, y, z = map(int, _field(log.config, key, r"^(\d+ x \d+ x \d+)").split(" x "))
     return x, y, z
@@ -81,10 +77,12 @@ def _launch(log: KernelLog, problem: Problem) -> Launch:
     launch = Launch(GPUS[log.gpu], simd, regs, groups, _triple(log, "Thread group"))
     if isinstance(problem, PoolProblem):
         return launch
-    order = tuple(tuple(_sizes(axis)) for axis in _field(log.config, "Kernel grid walk order").split(","))
+    order = tuple(
+        tuple(parse_sizes(axis)) for axis in _field(log.config, "Kernel grid walk order").split(",")
+    )
     # Only a dimension that is walked in two blocks can overshoot. One with no tiling has no line.
     walked = [dim for blocks in order for dim, _ in blocks]
-    shape = dict(_sizes(_field(log.config, "Problem")))
+    shape = dict(parse_sizes(_field(log.config, "Problem")))
     sizes = {
         dim: int(_field(log.config, key, r"grid: *(\d+)")) if key in log.config else shape.get(dim, 1)
         for dim in walked

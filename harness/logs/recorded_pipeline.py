@@ -13,6 +13,7 @@ from gpujit.conv_v2.pipeline import v2_pipeline
 from gpujit.errors import Unimplemented
 from gpujit.hw import Gpu
 from gpujit.ir.context import Context
+from gpujit.ir.layout import parse_sizes
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.conv_pipeline import conv_pipeline
 from gpujit.passes.pipeline import Step
@@ -55,8 +56,8 @@ def _options(log: KernelLog, problem: ConvProblem) -> ConvOptions:
     a, b, c = unswapped_operands(problem)
 
     def along_k(tile: str) -> int:
-        sizes = dict(re.findall(r"([a-z]+)(\d+)", tile))
-        return prod(int(sizes.get(dim, 1)) for dim in _REDUCED_DIMS[c].split())
+        sizes = dict(parse_sizes(tile))
+        return prod(sizes.get(dim, 1) for dim in _REDUCED_DIMS[c].split())
 
     a_type = tensor_type(problem, b if config["AB Swap Transpose"] == "True" else a)
     x, y, z = map(int, config["Thread group"].split(" x "))

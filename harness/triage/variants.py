@@ -6,7 +6,6 @@ that can fall (the batch, a kernel's width, a tile's size).
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from math import prod
 from typing import Any, Final, NamedTuple
 
 from gpujit.hw import Gpu
+from gpujit.ir.layout import parse_sizes
 from gpujit.ir.types import F32, S32
 from gpujit.problem import (
     Attributes,
@@ -36,8 +36,6 @@ from harness.sweep.cases import flops
 
 _TILING_KEYS: Final = ("l", "T", "i", "cuts")
 _PLAINEST_POST_OP: Final = EltwisePostOp("linear", 1.0, 1.0)  # changes every value, zero included
-_WITHOUT_BIAS: Final = {Direction.FWD_B: Direction.FWD_D, Direction.BWD_WB: Direction.BWD_W}
-_TILE: Final = re.compile(r"([a-z]+)(\d+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +95,7 @@ def size_of(variant: Variant) -> tuple[int, ...]:
         prod(problem.dst_shape),
         sum(knob.value for knob in shape_knobs(variant)),
         sum(knob.value - 1 for knob in tiling_knobs(variant)),
-        prod(int(size) for _, size in _TILE.findall(variant.settings.get("i", ""))),
+        prod(size for _, size in parse_sizes(variant.settings.get("i", ""))),
     )
 
 
@@ -188,7 +186,7 @@ def _simpler_tensors(variant: Variant) -> Iterator[tuple[str, Variant]]:
             yield "a layout other than axb", variant.having(tag="axb")
         return
     if problem.bia_type:
-        direction = _WITHOUT_BIAS.get(problem.direction, problem.direction)
+        direction = problem.direction.without_bias
         yield "bias", variant.having(bia_type=None, direction=direction)
     if not problem.direction.is_forward:
         forward = Direction.FWD_B if problem.bia_type else Direction.FWD_D
@@ -287,12 +285,12 @@ def tiling_knobs(variant: Variant) -> Iterator[Knob]:
     settings = variant.settings
 
     def resized(key: str, dim: str, size: int) -> Variant:
-        sizes = dict(_TILE.findall(settings[key])) | {dim: str(size)}
-        text = "".join(f"{name}{n}" for name, n in sizes.items() if n != "1")
+        sizes = dict(parse_sizes(settings[key])) | {dim: size}
+        text = "".join(f"{name}{n}" for name, n in sizes.items() if n != 1)
         return variant.with_settings(settings | {key: text or "x"})
 
     for key in ("u", "l", "T"):
-        for dim, size in _TILE.findall(settings.get(key, "")):
-            yield Knob(f"{dim} in {key}=", int(size), 1, partial(resized, key, dim))
+        for dim, size in parse_sizes(settings.get(key, "")):
+            yield Knob(f"{dim} in {key}=", size, 1, partial(resized, key, dim))
     if settings.get("cuts", "").isdecimal():
         yield Knob("cuts", int(settings["cuts"]) + 1, 1, lambda n: replace(variant, cfg=f"cuts={n - 1}"))
