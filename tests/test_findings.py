@@ -1,16 +1,18 @@
-"""Every reproducer in docs/findings.md fails as that page says."""
+"""Every reproducer in docs/findings.md fails as that page says, and the known failures are real."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-from harness.corpus import parse_entry
+from harness.corpus import parse_entry, read_entries
+from harness.report.known_failures import KnownFailures
 from harness.status import Status
 from harness.sweep.cases import plan_run
 from harness.sweep.check import check_case
 
-PAGE = (Path(__file__).resolve().parents[1] / "docs/findings.md").read_text()
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = (ROOT / "docs/findings.md").read_text()
 _, *PARTS = re.split(r"^\*\*(\d+)\.\*\*", PAGE, flags=re.MULTILINE)
 REPRODUCERS = {
     number: re.findall(r"^(gpujit run .*)  # (.*?): (.*)$", text, re.MULTILINE)
@@ -33,3 +35,16 @@ def test_a_reproducer_fails_as_stated(command, kind, words):
     expected = (Status.SKIPPED, "") if kind == "SKIPPED" else (Status.FAILED, kind)
     assert (result.status, result.kind) == expected, result.reason
     assert words in result.reason
+
+
+def test_the_known_failures_are_those_of_the_edge_cases_with_zero_points():
+    path = ROOT / "corpora/known_failures.txt"
+    entries = [
+        entry
+        for entry in read_entries(["--batch=edge_cases"], print)
+        if entry.problem.attrs.src_zero_points and entry.problem.mb <= 2
+    ]
+    failures = [result for result in map(check_case, plan_run(entries, ["xelp"], refs=None)) if result.failed]
+
+    assert len(failures) == path.read_text().count("--gpu ")
+    assert all(map(KnownFailures(path).reason_for, failures))
