@@ -16,8 +16,6 @@ def settle(cfg: Config, facts: PlanFacts) -> Config:
     slm = forced.slm or _slm(cfg, facts, pipeline.unroll)
     if (slm.a, slm.b) != (facts.slm_a, facts.slm_b):
         raise BadConfig(f"{cfg.tiling}: s= asks for SLM that only scattered stores could fill")
-    if (facts.prefetch_a or facts.prefetch_b) and cfg.gpu.arch is Arch.XELP:
-        raise BadConfig(f"{cfg.tiling}: p= asks for a prefetch, and {cfg.gpu.name} has no such message")
     fma = cfg.fma
     # dpasw pairs threads along the first axis, and cannot take operands that were reordered in registers.
     if fma is Fma.DPASW and (cfg.tg_grid[0] % 2 or (cfg.conv.is_bwd_w and not (slm.a and slm.b))):

@@ -19,7 +19,10 @@ from gpujit.conv.setup import make_setup
 from gpujit.conv.tiler import ranked_tilings
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
+from gpujit.ir.funcs import Send, SendOp
 from gpujit.ir.interning import building
+from gpujit.ir.stmt import Call
+from gpujit.ir.traverse import find
 from gpujit.kernel import Kernel, Launch
 from gpujit.passes.conv_options import RESERVED_REGS
 from gpujit.problem import ConvProblem
@@ -90,6 +93,12 @@ def _build_config(cfg: Config, text: str, spare_regs: int) -> Kernel:
     cfg = settle(cfg, facts)
     stages, body = build_stages(cfg, plan, argument_names(cfg))
     check_budget(cfg, body, spare_regs)
+    if cfg.overrides.prefetch and any(map(_is_legacy_prefetch, find(body, Call))):
+        raise BadConfig(f"{cfg.tiling}: p= needs a prefetch without LSC, and there is no such message")
     launch = Launch(cfg.gpu, cfg.simd, cfg.regs, cfg.kernel_grid, cfg.tg_grid, cfg.walk_order, dict(cfg.grid))
     dump = dump_config(cfg, facts.estimated_regs)
     return Kernel(launch, arguments(cfg), stages, body, text, dump, str(plan), zero_point_table(cfg))
+
+
+def _is_legacy_prefetch(call: Call) -> bool:
+    return isinstance(send := call.func, Send) and send.op is SendOp.PREFETCH and not send.lsc
