@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import click
 from gpujit.stages import FINAL_STAGE, find_stage
 from harness.cli import options
 from harness.cli.session import SweepOptions, list_problems, sweep
-from harness.corpus import read_entries
+from harness.corpus import Entry, read_entries
 from harness.logs.catalog import LogRef, find_logs
 from harness.logs.kernel_log import FIRST_PASSES
 from harness.sweep.cases import Mode, cases_against, log_cases, plan_run
@@ -58,9 +59,14 @@ def run(
 
     With no problem: those of the logs in --refs, or else the bundled smoke corpus.
     """
-    if not refs and (not args or all(arg.startswith("--mode=") for arg in args)):
-        args = [*args, "--batch=smoke"]
-    entries = list(read_entries(args, options.warn)) if args else None
+    entries: list[Entry] | None = None
+    if not all(arg.startswith("--mode=") for arg in args):
+        entries = list(read_entries(args, options.warn))
+    elif not refs:
+        entries = list(read_entries([*args, "--batch=smoke"], options.warn))
+    elif args and args[-1].upper() == "--MODE=L":
+        logged = {log.entry.problem: log.entry for log in find_logs(refs, options.warn) if log.entry}
+        entries = [replace(entry, listed=True, repro=f"--mode=L {entry.repro}") for entry in logged.values()]
     if entries and all(entry.listed for entry in entries) and not rest["out"]:
         list_problems(entries)
     logs, cores = None if no_refs and not refs else refs, rest["jobs"] or all_cores()

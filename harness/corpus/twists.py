@@ -46,7 +46,8 @@ def _with_gaps(problem: ConvProblem, rng: Random) -> ConvProblem:
         step *= shape[dim] + rng.choice((1, 3, 16, shape[dim])) * (dim == widened)
     tag = "axb" if is_channels_last else "abx"
     fields: dict[str, Any] = {"src_tag": tag, "dst_tag": tag}
-    return replace(problem, **fields | {f"{name}_tag": "any", f"{name}_strides": tuple(strides)})
+    fields |= {f"{name}_tag": "any", f"{name}_strides": tuple(strides)}
+    return replace(problem, **fields)
 
 
 def _with_mixed_layouts(problem: ConvProblem, rng: Random) -> ConvProblem:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from harness.corpus import Entry, format_problem, parse_entry
+from harness.corpus import format_problem, parse_entry
 from harness.corpus.batch import read_lines, split_comment
 from harness.errors import InputError, Span
+from harness.sweep.cases import parse_gpus
 from harness.sweep.result import Result
 
 
@@ -18,7 +19,7 @@ class KnownFailures:
     """
 
     def __init__(self, path: Path) -> None:
-        self._by_problem: defaultdict[str, list[tuple[Entry, str]]] = defaultdict(list)
+        self._by_problem: defaultdict[str, list[tuple[list[str], set[str], str]]] = defaultdict(list)
         self._by_command: dict[str, str] = {}
         for number, line in read_lines(path):
             repro, reason = map(str.strip, split_comment(line))
@@ -32,13 +33,15 @@ class KnownFailures:
                 continue
             try:
                 entry = parse_entry(f"gpujit run {repro.removeprefix('gpujit run ')}")
+                gpus = parse_gpus(entry.gpu)
             except InputError as error:
                 raise InputError(span, error.cause, error.hint) from None
-            self._by_problem[format_problem(entry.problem)].append((entry, reason))
+            except ValueError as error:
+                raise InputError(span, str(error)) from None
+            self._by_problem[format_problem(entry.problem)].append((gpus, set(entry.cfg.split()), reason))
 
     def reason_for(self, result: Result) -> str | None:
-        for entry, reason in self._by_problem.get(result.problem, ()):
-            gpus = entry.gpu.split(",") if entry.gpu not in ("", "all") else [result.gpu]
-            if result.gpu in gpus and set(entry.cfg.split()) <= set(result.cfg.split()):
+        for gpus, cfg, reason in self._by_problem.get(result.problem, ()):
+            if (not gpus or result.gpu in gpus) and cfg <= set(result.cfg.split()):
                 return reason
         return self._by_command.get(result.command)

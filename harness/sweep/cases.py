@@ -111,11 +111,13 @@ class _References:
 
     def __init__(self, paths: Sequence[Path] | None, warn: Callable[[str], None]) -> None:
         self.are_bundled = not paths
+        self.unidentified: list[LogRef] = []
         self._exact: defaultdict[Problem, list[LogRef]] = defaultdict(list)
         for log in () if paths is None else find_logs(paths, warn) if paths else bundled_logs():
             if log.entry:
                 self._exact[log.entry.problem].append(log)
             else:
+                self.unidentified.append(log)
                 warn(f"{log}: {log.fault}")
         # An application's log lacks the values of scales and zero points, which do not shape the kernel.
         self._alike: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
@@ -166,6 +168,8 @@ def plan_run(
     cases: list[Case] = []
     for index, (case, recorded) in enumerate(plain):
         cases += [*recorded, *(replace(case, cfg=cfg) for cfg in ours.get(index, ()))] or [case]
+    if entries is None:  # the logs are the corpus, so one that cannot be read is a failure
+        cases += [Case(Mode.RUN, None, log.gpu, log=log) for log in given.unidentified]
     return numbered(cases)
 
 

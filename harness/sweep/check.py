@@ -97,7 +97,7 @@ def _set_cfg(result: Result, case: Case, cfg: str) -> None:
         stage = ["--stage", case.stage] if case.stage else []
         result.command = f"gpujit {case.mode} {shlex.join([*stage, _as_operand(case.log)])}"
     elif case.log and BUNDLED_REFERENCES not in case.log.path.parents:
-        result.command = f"gpujit run --refs {shlex.quote(str(case.log))} {result.repro}"
+        result.command = f"gpujit run --refs {shlex.quote(str(case.log))} {result.repro}".rstrip()
     else:
         result.command = f"gpujit run {result.repro}"
 

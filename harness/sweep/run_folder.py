@@ -18,6 +18,7 @@ from harness.sweep.result import FORMAT_VERSION, Result
 RESULTS: Final = "results.jsonl"
 MANIFEST: Final = "run.json"
 REPORTS: Final = ("report.md", "report.html", "results.csv", "junit.xml")
+TRIAGE_REPORTS: Final = ("triage.md", "triage.json")
 
 
 @dataclass(slots=True)
@@ -131,7 +132,7 @@ def _replace(path: Path, text: str) -> None:
 def _set_aside(folder: Path) -> Path:
     earlier = next(path for n in count(1) if not (path := folder / f"earlier-{n}").exists())
     earlier.mkdir()
-    for name in (RESULTS, MANIFEST, *REPORTS):
+    for name in (RESULTS, MANIFEST, *REPORTS, *TRIAGE_REPORTS):
         if (folder / name).exists():
             (folder / name).rename(earlier / name)
     return earlier

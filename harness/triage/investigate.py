@@ -50,6 +50,9 @@ def suspects_of(results: Sequence[Result], warn: Callable[[str], None]) -> Itera
 
     @cache
     def kernels_in(path: str) -> dict[str, LogRef]:
+        if Path(path).exists() and not Path(path).is_file():  # reading it again would wait for ever
+            warn(f"{path}: the run read this log from a stream; going on without it")
+            return {}
         try:
             return {str(log): log for log in find_logs([Path(path)])}
         except InputError as error:

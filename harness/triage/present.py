@@ -13,13 +13,13 @@ from harness.compare.ir_text import DiffRow, format_diff
 from harness.report.tables import Table
 from harness.report.text import markdown_table, printable, terminal_table
 from harness.sweep.cases import flops
+from harness.sweep.run_folder import TRIAGE_REPORTS
 from harness.triage.diagnosis import Blame, Diagnosis, Finding
 from harness.triage.groups import Cause, Member, can_shrink, place_of
 from harness.triage.variants import Variant
 
 FORMAT_VERSION: Final = 1
-MARKDOWN: Final = "triage.md"
-JSON: Final = "triage.json"
+MARKDOWN, JSON = TRIAGE_REPORTS
 
 _MEANINGS: Final = {
     Blame.OURS: "oneDNN's kernel in the log gives right results",

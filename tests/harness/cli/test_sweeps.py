@@ -223,3 +223,42 @@ def test_a_fault_in_the_simulator_is_a_result_like_any_other(tmp_path):
 
     [result] = results_in(tmp_path / "a")
     assert (done.returncode, result["status"], result["kind"]) == (1, "FAILED", "nonzero-padding")
+
+
+def test_the_problems_of_the_logs_can_be_listed(tmp_path):
+    done = gpujit("run", "--refs", POOL_LOG, "--refs", CONV_LOG, "--mode=L", cwd=tmp_path)
+
+    assert done.returncode == 0
+    assert [line.split()[5] for line in done.stdout.splitlines()[:-1]] == ["--pool", "--conv"]
+
+
+def test_an_unreadable_log_fails_a_run_whose_problems_are_those_of_the_logs(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/good.log.xz").write_bytes(POOL_LOG.read_bytes())
+    (tmp_path / "logs/lost.log").write_text("Segmentation fault\n")
+
+    done = gpujit("run", "--refs", "logs", "--out", "a", cwd=tmp_path)
+
+    assert done.returncode == 1
+    assert verdicts(tmp_path / "a") == [("PASSED", "identical"), ("FAILED", "unrecorded")]
+
+
+def test_a_triage_moves_aside_with_the_results_that_it_explains(tmp_path):
+    gpujit("run", "--out", "a", *SMALL[:4], cwd=tmp_path)
+    gpujit("triage", "a", cwd=tmp_path)
+
+    gpujit("run", "--out", "a", *SMALL[:4], cwd=tmp_path)
+
+    assert sorted(path.parent.name for path in (tmp_path / "a").rglob("triage.*")) == ["earlier-1"] * 2
+
+
+def test_triage_does_not_wait_for_a_log_that_came_from_standard_input(tmp_path):
+    log = lzma.decompress(POOL_LOG.read_bytes()).decode().replace("u64(dst)", "(u64(dst) + 64)")
+    gpujit("replay", "-", "--out", "a", cwd=tmp_path, input=log)
+    silent, held_open = os.pipe()
+
+    done = gpujit("triage", "a", cwd=tmp_path, stdin=silent, timeout=120)
+
+    os.close(silent)
+    os.close(held_open)
+    assert "from a stream" in done.stderr

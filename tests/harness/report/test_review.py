@@ -65,7 +65,12 @@ def test_known_failures_are_expected_and_say_when_they_pass(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("--pool ic16iw8kw2", "needs a reason"), ("--pool ic16kx2 # why", "kx")]
+    ("line", "cause"),
+    [
+        ("--pool ic16iw8kw2", "needs a reason"),
+        ("--pool ic16kx2 # why", "kx"),
+        ("--gpu xe9 --pool ic16iw8kw2 # why", "xe9"),
+    ],
 )
 def test_a_bad_known_failure_is_named(tmp_path, line, cause):
     (path := tmp_path / "known").write_text(f"\n{line}\n")
