@@ -22,7 +22,7 @@ REPRODUCERS = {
 
 def test_each_row_of_the_summary_has_a_reproducer():
     assert re.findall(r"^\| (\d+) \|", PAGE, re.MULTILINE) == [n for n, found in REPRODUCERS.items() if found]
-    assert sum(map(len, REPRODUCERS.values())) == PAGE.count("gpujit run ")
+    assert sum(map(len, REPRODUCERS.values())) == PAGE.count("\ngpujit run ")
 
 
 @pytest.mark.parametrize(
