@@ -25,6 +25,9 @@ def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "") -> Kernel:
 def check_cfg(problem: Problem, cfg: str) -> None:
     """Raise `BadConfig` if `cfg` is malformed for this kind of problem, whatever its shape."""
     _builder_of(problem).parse_cfg(cfg)
+    if isinstance(problem, PoolProblem) and any(not word.startswith("cuts=") for word in cfg.split()):
+        # Pooling passes over the keys of convolution, but a slip such as `cut=1` is not one of those.
+        import_module(f"gpujit.{'conv_v2' if '--' in cfg else 'conv'}.builder").parse_cfg(cfg)
 
 
 def _builder_of(problem: Problem) -> ModuleType:

@@ -18,6 +18,7 @@ from gpujit.conv.config import (
     Slm,
     Subtiles,
 )
+from gpujit.conv.problem import GEMM_DIMS
 from gpujit.errors import BadConfig
 from gpujit.ir.layout import parse_sizes
 from gpujit.kernel import WalkOrder
@@ -54,7 +55,10 @@ def _sizes(text: str) -> list[tuple[str, int]]:
 
 
 def _blocks(text: str) -> Blocks:
-    return Blocks(_sizes(text))
+    sizes = _sizes(text)
+    if unknown := [name for name, _ in sizes if name not in GEMM_DIMS]:
+        raise ValueError(f"unknown dimension '{unknown[0]}'; the dimensions are {', '.join(GEMM_DIMS)}")
+    return Blocks(sizes)
 
 
 def _one_of(*allowed: int) -> Callable[[str], int]:

@@ -50,8 +50,18 @@ def _joined_cfg(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     return " ".join(values).strip()
 
 
+def _joined_gpus(ctx: click.Context, param: click.Parameter, values: tuple[list[str], ...]) -> list[str]:
+    return list(dict.fromkeys(name for names in values for name in names))
+
+
 gpu: Final = click.option(
-    "--gpu", "gpus", type=parse_gpus, metavar="A,B", help="xelp, xehpg, xehpc, xe2, xe3 or all."
+    "--gpu",
+    "gpus",
+    type=parse_gpus,
+    multiple=True,
+    callback=_joined_gpus,
+    metavar="A,B",
+    help="xelp, xehpg, xehpc, xe2, xe3 or all.",
 )
 cfg: Final = click.option(
     "--cfg", multiple=True, callback=_joined_cfg, help="Tiling and overrides, as in oneDNN's cfg variable."

@@ -293,7 +293,12 @@ class _Reader:
 
     def _descriptor(self, word: Word) -> Iterator[Entry]:
         state, settings = self.state, self.state.current
-        descriptor = parse_descriptor(word.text, state.driver)
+        try:
+            descriptor = parse_descriptor(word.text, state.driver)
+        except BadWord:
+            if find_batch(word.text, self.folders):
+                raise BadWord(f"'{word.text}' is a file, not a descriptor", "write --batch=FILE") from None
+            raise
         self.unused = None
         self._consider(prod(map(len, settings.choices.values())))
         impl = state.global_impl if state.global_impl.parts else settings.impl

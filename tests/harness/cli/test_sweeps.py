@@ -123,6 +123,9 @@ def test_a_run_that_checks_nothing_fails(tmp_path):
         (["run", "--gpu", "xe9"], "unknown GPU 'xe9'"),
         (["run", "--cfg=f32", "ic4iw5oc4kw1"], "--dt"),
         (["run", "--cfg", "l=what?", "ic4iw5oc4kw1"], "what?"),
+        (["run", "--cfg", "i=zz3", "ic4iw5oc4kw1"], "unknown dimension 'zz'"),
+        (["run", "--cfg", "cut=1", *SMALL], "unknown key"),
+        (["run", "shapes"], "write --batch=FILE"),
         (["run", "--shard", "3/2"], "I/N"),
         (["run", "--resume"], "--out"),
         (["run", "--libdnnl", "shapes"], "shapes"),
@@ -262,3 +265,9 @@ def test_triage_does_not_wait_for_a_log_that_came_from_standard_input(tmp_path):
     os.close(silent)
     os.close(held_open)
     assert "from a stream" in done.stderr
+
+
+def test_every_gpu_option_counts(tmp_path):
+    gpujit("run", "--gpu", "xe3", "--gpu", "xelp,xe3", "--out", "a", *SMALL[:4], cwd=tmp_path)
+
+    assert [result["gpu"] for result in results_in(tmp_path / "a")] == ["xe3", "xelp"]
