@@ -60,8 +60,8 @@ def facts(review: Review) -> list[str]:
         )
     if run.unfinished:
         lines.append(f"Unfinished: {run.unfinished} case(s) have no result; --resume checks them")
-    if len(run.manifests) > 1 and run.missing_shards:
-        lines.append(f"Missing shards: {', '.join(run.missing_shards)}")
+    if run.missing_shards:
+        lines.append(f"Shards not in this report: {', '.join(run.missing_shards)}")
     if not any(result.checked for result in run.results):
         lines.append("Nothing was checked")
     return lines

@@ -64,3 +64,9 @@ def test_text_stays_text_in_html():
 
     assert "img" not in tags
     assert SHOWN in texts
+
+
+def test_one_shard_is_not_taken_for_the_whole_run():
+    assert "Shards not in this report: 1/3, 3/3" in terminal_report(
+        review_run(run_of(result(0), shard="2/3"))
+    )
