@@ -109,6 +109,9 @@ class Bench:
                 del marks[0]
                 workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
                 yield done, _resident_mb(process.pid), sum(map(_resident_mb, workers))
+        if (done := len(load_run(results).results)) < self.problems:
+            output = (self.scratch / "output").read_text(errors="replace")[-2000:]
+            raise click.ClickException(f"exit status {process.returncode} after {done} cases:\n{output}")
 
 
 def _resident_mb(process: int | str) -> float:

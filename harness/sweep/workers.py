@@ -11,10 +11,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# The reference library never frees some of the code that it generates, so a worker grows with every case.
+JOBS_PER_WORKER: Final = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +44,10 @@ class _Worker(Generic[T]):
         self.process = context.Process(target=_serve, args=(work, far_end, [self.pipe, *others]), daemon=True)
         self.process.start()
         far_end.close()
-        self.started = 0.0
+        self.started, self.jobs = 0.0, 0
 
     def give(self, job: Job[T], threads: int) -> None:
-        self.started = time.monotonic()
+        self.started, self.jobs = time.monotonic(), self.jobs + 1
         with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
             self.pipe.send((job.task, threads))
 
@@ -106,7 +109,7 @@ class Workers(Generic[T, R]):
 
     def _free_worker(self) -> _Worker[T]:
         while self.idle:
-            if (worker := self.idle.pop()).process.is_alive():
+            if (worker := self.idle.pop()).process.is_alive() and worker.jobs < JOBS_PER_WORKER:
                 return worker
             worker.stop()
         return _Worker(self.work, [other.pipe for other in self.busy])

@@ -1,9 +1,10 @@
 import os
 import signal
 import time
+from collections import Counter
 from contextlib import closing
 
-from harness.sweep.workers import Job, Lost, Workers
+from harness.sweep.workers import JOBS_PER_WORKER, Job, Lost, Workers
 
 
 def work(task, threads):
@@ -52,3 +53,9 @@ def test_jobs_that_do_not_fit_in_memory_together_take_turns(tmp_path):
     jobs = [Job("large 1", 60, 70), Job("large 2", 60, 70), Job("small", 60, 10), Job("large 3", 60, 500)]
 
     assert run(jobs, cores=3, work=hold) == {job.task: job.task for job in jobs}
+
+
+def test_a_worker_is_replaced_before_it_grows_large():
+    with closing(Workers(lambda *_: os.getpid(), cores=1, memory=0)) as workers:
+        answers = [answer for _, answer in workers.run(Job(n, 60) for n in range(JOBS_PER_WORKER + 5))]
+    assert list(Counter(answers).values()) == [JOBS_PER_WORKER, 5]
