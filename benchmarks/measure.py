@@ -27,6 +27,15 @@ R = TypeVar("R")
 GPUJIT: Final = (sys.executable, "-m", "harness")
 _WARM_UP: Final = "--conv --dt=bf16 mb1ic8iw4oc8kw1 --pool --tag=axb mb1ic32iw4ow2kw2sw2"
 _TIMEOUT: Final = 3600.0
+# A process of its own, because Linux counts a parent's peak memory as its child's too.
+_STOPWATCH: Final = """
+import resource, subprocess, sys, time
+begun = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print("", time.perf_counter() - begun, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)
+sys.exit(status)
+"""
 
 
 class Usage(NamedTuple):
@@ -76,11 +85,8 @@ def start(command: Sequence[object], scratch: Path, env: Mapping[str, str] = {})
 
 def run_command(command: Sequence[object], scratch: Path, env: Mapping[str, str] = {}) -> Usage:
     """Exit status 1 is a verdict, such as a fault of oneDNN's in a log. Any other trouble is an error."""
-    begun = time.perf_counter()
-    process = start(command, scratch, env)
-    _, status, used = os.wait4(process.pid, 0)
-    wall, process.returncode = time.perf_counter() - begun, os.waitstatus_to_exitcode(status)
+    status = start([sys.executable, "-c", _STOPWATCH, *command], scratch, env).wait()
     output = (scratch / "output").read_text(errors="replace")
-    if process.returncode not in (0, 1) or "Traceback" in output or "internal error" in output:
+    if status not in (0, 1) or "Traceback" in output or "internal error" in output:
         raise click.ClickException(f"{' '.join(map(str, command))}:\n{output[-2000:]}")
-    return Usage(wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)
+    return Usage(*map(float, output.split()[-3:]))

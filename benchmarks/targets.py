@@ -35,7 +35,6 @@ RESNET: Final = {
     "int8": ("xehpg", "--dt=u8:s8:u8", 12, 6),
 }
 POOLINGS: Final = "--pool --dir=FWD_I --tag=axb mb32ic64ih112oh56kh3sh2ph1 mb32ic2048ih7oh1kh7"
-FIRST_PROBLEM: Final = "--conv --dt=f16 mb2ic16ih7oc16kh3"
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +98,17 @@ def _small(traces: Path | None) -> Iterator[Row]:
 
 def _start_up(traces: Path | None) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        scratch, command = Path(folder), [*GPUJIT, "run", *FIRST_PROBLEM.split()]
-        run_command(command, scratch)  # writes the bytecode, as installing does
-        first, *later = (run_command(command, scratch, {"XDG_CACHE_HOME": folder}).wall for _ in range(4))
-    yield Row("Start-up and one case, wall", min(later), "s", 1.5, 0.7)
-    yield Row("The same, compiling, wall", first, "s", 60, 20)
+
+        def wall(kind: str, cache: str) -> float:
+            command = [*GPUJIT, "run", "--conv", f"--dt={kind}", "mb2ic16ih7oc16kh3"]
+            return run_command(command, Path(folder), {"XDG_CACHE_HOME": f"{folder}/{cache}"}).wall
+
+        wall("bf16", "other")  # writes Python's bytecode, as installing does
+        yield Row("The first run, compiling, wall", wall("f16", "cache"), "s", 60, 20)
+        for kind in ("f16", "bf16"):  # the second needs ml_dtypes
+            yield Row(
+                f"Start-up and a {kind} case, wall", min(wall(kind, "cache") for _ in range(3)), "s", 1.5, 0.7
+            )
 
 
 GROUPS: Final[dict[str, Callable[[Path | None], Iterator[Row]]]] = {

@@ -16,9 +16,9 @@ from harness.reference import load_reference
 from harness.reference.dnnl import Arg, Scope
 
 
-def resnet50_layers(*options: str) -> list[ConvProblem]:
+def resnet50_layers() -> list[ConvProblem]:
     batch = Path(corpora.__file__).parent / "resnet50"
-    problems = [entry.problem for entry in read_entries(["--conv", *options, f"--batch={batch}"], print)]
+    problems = [entry.problem for entry in read_entries(["--conv", f"--batch={batch}"], print)]
     return [problem for problem in problems if isinstance(problem, ConvProblem)]
 
 
