@@ -8,11 +8,13 @@ Each figure is of a whole command, start-up included. TRACES is a folder of oneD
 
 from __future__ import annotations
 
+import resource
 import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
@@ -98,24 +100,29 @@ class Bench:
         yield self.line(f"run -j1 {LAYER.format(20)}")
 
     def memory(self) -> Iterator[tuple[int, float, float]]:
-        """The resident MB of the parent and of its one worker, after each tenth of a long sweep."""
+        """The most resident MB of the parent and of its one worker, in each tenth of a long sweep."""
         self.gpujit(f"generate --seed 3 --count {self.problems} -o long.batch")
         process = start([*GPUJIT, "run", "-j1", "--out", "long", "--batch=long.batch"], self.scratch)
         results, step = self.scratch / "long" / RESULTS, self.problems // 10
-        marks = [*range(step, self.problems - step + 1, step), self.problems - step // 5]
+        peaks: dict[int, tuple[float, float]] = {}
         while process.poll() is None:
-            time.sleep(0.5)
-            if marks and results.exists() and (done := results.read_bytes().count(b"\n")) >= marks[0]:
-                del marks[0]
+            with suppress(OSError):  # there are no results yet, or a process has just ended
+                tenth = min(results.read_bytes().count(b"\n") // step + 1, 10)
                 workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-                yield done, _resident_mb(process.pid), sum(map(_resident_mb, workers))
+                parent, worker = peaks.get(tenth, (0.0, 0.0))
+                peaks[tenth] = (
+                    max(parent, _resident_mb(process.pid)),
+                    max([worker, *map(_resident_mb, workers)]),
+                )
+            time.sleep(0.5)
+        yield from ((tenth * step, *peak) for tenth, peak in peaks.items())
         if (done := len(load_run(results).results)) < self.problems:
             output = (self.scratch / "output").read_text(errors="replace")[-2000:]
             raise click.ClickException(f"exit status {process.returncode} after {done} cases:\n{output}")
 
 
 def _resident_mb(process: int | str) -> float:
-    return int(Path(f"/proc/{process}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1e3
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 GROUPS: Final = ("commands", "reports", "plugin", "scaling", "memory")
