@@ -94,7 +94,7 @@ class Bench:
         yield f"pytest --co, {MANY} problems", run_command([*PYTEST, "--co", "many.batch"], self.scratch)
 
     def scaling(self) -> Iterator[Line]:
-        self.gpujit("generate --seed 2 --count 400 -o some.batch")
+        self.gpujit("generate --seed 2 --count 900 -o some.batch")
         for work in ("--batch=some.batch", LAYER.format(200)):
             yield from (self.line(f"run -j{jobs} {work}") for jobs in (1, 2))
         yield self.line(f"run -j1 {LAYER.format(20)}")
