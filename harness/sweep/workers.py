@@ -123,6 +123,9 @@ class Workers(Generic[T, R]):
         except (EOFError, OSError):
             worker.process.join(1)
             return Lost("crash", f"the worker died: {worker.stop()}", worker.elapsed)
+        except Exception as error:  # unpickling can raise anything, and must not end the sweep
+            worker.stop()
+            return Lost("crash", f"the worker's answer cannot be read: {error!r}", worker.elapsed)
         self.idle.append(worker)
         return answer
 

@@ -27,6 +27,19 @@ def test_a_crash_costs_one_job():
     assert (answers["crash"].kind, "signal 9" in answers["crash"].reason) == ("crash", True)
 
 
+class Unreadable:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+def test_an_answer_that_cannot_be_read_costs_one_job():
+    answers = run(
+        [Job("bad", 60), Job("a", 60)], work=lambda task, _: Unreadable() if task == "bad" else task
+    )
+
+    assert (answers["bad"].kind, answers["a"]) == ("crash", "a")
+
+
 def test_a_hang_costs_one_job():
     answers = run([Job("hang", 0.2), Job("a", 60), Job("b", 60)], cores=1)
 
