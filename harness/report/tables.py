@@ -58,6 +58,8 @@ def facts(review: Review) -> list[str]:
         lines.append(
             f"Diverged: {unseen} case(s) fail the run on structure alone; `failed:` does not count them"
         )
+    if noted := sum(bool(result.notes) for result in run.results):
+        lines.append(f"Notes: {noted} case(s) have a note, listed in report.md")
     if run.unfinished:
         lines.append(f"Unfinished: {run.unfinished} case(s) have no result; --resume checks them")
     if run.missing_shards:

@@ -70,3 +70,10 @@ def test_one_shard_is_not_taken_for_the_whole_run():
     assert "Shards not in this report: 1/3, 3/3" in terminal_report(
         review_run(run_of(result(0), shard="2/3"))
     )
+
+
+def test_the_terminal_points_to_the_notes():
+    review = review_run(run_of(result(0, notes=["taken for an override"]), result(1)))
+
+    assert "Notes: 1 case(s)" in terminal_report(review)
+    assert "taken for an override" in markdown_report(review)

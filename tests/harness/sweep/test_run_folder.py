@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +67,13 @@ def test_merging_counts_a_case_once_and_notices_a_missing_shard():
 
     assert merged.results == [result(0), result(1)]
     assert (merged.unfinished, merged.missing_shards) == (0, ["3/3"])
+
+
+def test_the_sample_run_opens_whole():
+    folder = Path(__file__).resolve().parents[3] / "reports" / "sample"
+    stored = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
+
+    run = load_run(folder)
+
+    assert [json.loads(each.to_json()) for each in run.results] == stored
+    assert run.manifests[0].planned == len(stored) > 0
