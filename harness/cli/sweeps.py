@@ -21,7 +21,7 @@ from harness.sweep.coverage import PASSES
 from harness.sweep.runner import all_cores
 
 
-def _tiling_count(text: str) -> int | None:
+def _tiling_count(text: str) -> int:
     if text != "all" and not (text.isdecimal() and int(text) > 0):
         raise ValueError(f"'{text}' is neither a positive number nor 'all'")
     return -1 if text == "all" else int(text)

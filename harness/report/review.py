@@ -35,7 +35,7 @@ def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | Non
     review = Review(run, has_baseline=baseline is not None)
     earlier: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in baseline.results if baseline else ():
-        earlier[result.gpu, result.problem or result.command].append(result)
+        earlier[_subject(result)].append(result)
     counterparts = _Counterparts(earlier)
     for result in run.results:
         before = counterparts.of(result)
@@ -53,7 +53,7 @@ def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | Non
             review.still_failing.append(result)
         else:
             review.failures.append(result)
-    checked = {(result.gpu, result.problem or result.command) for result in run.results if result.checked}
+    checked = {_subject(result) for result in run.results if result.checked}
     review.no_longer_checked = [
         result
         for key, results in earlier.items()
@@ -62,6 +62,11 @@ def review_run(run: Run, baseline: Run | None = None, known: KnownFailures | Non
         if result.checked
     ]
     return review
+
+
+def _subject(result: Result) -> tuple[str, str]:
+    """What stays the same from night to night, whatever the tiling."""
+    return result.gpu, result.problem or result.command
 
 
 class _Counterparts:
@@ -74,7 +79,7 @@ class _Counterparts:
         self.by_cfg = {(key, result.cfg): result for key, result in last_first}
 
     def of(self, result: Result) -> Result | None:
-        key = result.gpu, result.problem or result.command
+        key = _subject(result)
         same = self.by_id.get((key, result.id)) or self.by_cfg.get((key, result.cfg))
         return same or (only[0] if len(only := self.by_problem.get(key, ())) == 1 else None)
 

@@ -57,11 +57,11 @@ def check_case(case: Case, settings: Settings = Settings(), threads: int = 1) ->
     except Exception as error:
         result.status, result.kind, reason = explain_error(error)
         result.reason = "; ".join(filter(None, (reason, result.reason)))
+        if case.mode is Mode.DIFF and result.failed and not result.status.is_failure:
+            result.status = Status.FAILED  # our builder declines what oneDNN's built
     if case.mode in (Mode.RUN, Mode.REPLAY) and (options := settings.as_options()):
         command = f"gpujit {case.mode} "
         result.command = result.command.replace(command, f"{command}{options} ", 1)
-    if case.mode is Mode.DIFF and result.failed and not result.status.is_failure:
-        result.status = Status.FAILED  # our builder declines what oneDNN's built
     result.timings = {part: round(seconds, 5) for part, seconds in result.timings.items()}
     result.seconds = round(time.perf_counter() - start, 4)
     return result
@@ -134,11 +134,15 @@ def _check(case: Case, result: Result, settings: Settings, threads: int) -> None
         if log:
             _compare(kernel, log, result)
         if case.mode is Mode.DIFF:
-            result.status = Status.FAILED if result.structure is Structure.DIVERGED else Status.PASSED
+            _status_from_structure(result)
             return
         _simulate(problem, kernel, None, result, settings, threads)
         if settings.require_refs and not log and not result.status.is_failure:
             raise _Stop(Status.FAILED, "unrecorded", "no log records this case, and --require-refs is set")
+
+
+def _status_from_structure(result: Result) -> None:
+    result.status = Status.FAILED if result.structure is Structure.DIVERGED else Status.PASSED
 
 
 def _read(ref: LogRef, result: Result, recovered: bool = True) -> KernelLog:
@@ -217,7 +221,7 @@ def _compare_builds(case: Case, problem: Problem, result: Result) -> None:
     with timed(result.timings, "structure"):
         result.structure, difference = compare_logs(new, old, problem)
     _report(difference, new, [stage.name for stage in old.stages], "the old log", result)
-    result.status = Status.FAILED if result.structure is Structure.DIVERGED else Status.PASSED
+    _status_from_structure(result)
 
 
 def _compare_passes(log: KernelLog, result: Result) -> None:
