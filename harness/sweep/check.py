@@ -27,6 +27,7 @@ from harness.status import Status
 from harness.sweep.cases import Case, Mode
 from harness.sweep.coverage import kernel_features
 from harness.sweep.result import Result
+from harness.sweep.workers import Lost
 from harness.timing import timed
 
 
@@ -59,11 +60,22 @@ def check_case(case: Case, settings: Settings = Settings(), threads: int = 1) ->
         result.reason = "; ".join(filter(None, (reason, result.reason)))
         if case.mode is Mode.DIFF and result.failed and not result.status.is_failure:
             result.status = Status.FAILED  # our builder declines what oneDNN's built
+    return _finished(result, case, settings, time.perf_counter() - start)
+
+
+def lost_result(case: Case, settings: Settings, lost: Lost) -> Result:
+    """For a case whose worker never answered."""
+    result = blank_result(case)
+    result.kind, result.reason = lost.kind, lost.reason
+    return _finished(result, case, settings, lost.seconds)
+
+
+def _finished(result: Result, case: Case, settings: Settings, seconds: float) -> Result:
     if case.mode in (Mode.RUN, Mode.REPLAY) and (options := settings.as_options()):
         command = f"gpujit {case.mode} "
         result.command = result.command.replace(command, f"{command}{options} ", 1)
-    result.timings = {part: round(seconds, 5) for part, seconds in result.timings.items()}
-    result.seconds = round(time.perf_counter() - start, 4)
+    result.timings = {part: round(spent, 5) for part, spent in result.timings.items()}
+    result.seconds = round(seconds, 4)
     return result
 
 

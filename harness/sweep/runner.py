@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from harness.sweep.cases import Case, Mode
-from harness.sweep.check import Settings, blank_result, check_case
+from harness.sweep.check import Settings, check_case, lost_result
 from harness.sweep.result import Result
 from harness.sweep.workers import Job, Lost, Workers
 
@@ -40,16 +40,7 @@ class Runner:
                 jobs.append(self._job(case))
         jobs.sort(key=lambda job: -job.task.flops)
         for case, answer in self.workers.run(jobs, deadline):
-            if isinstance(answer, Lost):
-                result = blank_result(case)
-                result.kind, result.reason, result.seconds = (
-                    answer.kind,
-                    answer.reason,
-                    round(answer.seconds, 4),
-                )
-                yield result
-            else:
-                yield answer
+            yield lost_result(case, self.settings, answer) if isinstance(answer, Lost) else answer
 
     def close(self) -> None:
         self.workers.close()

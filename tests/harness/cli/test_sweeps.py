@@ -190,6 +190,13 @@ def test_killing_a_worker_costs_at_most_its_case(tmp_path):
     assert all("the worker died: signal 9" in result["reason"] for result in failed)
 
 
+def test_the_reproducer_of_a_case_that_hung_keeps_its_seed(tmp_path):
+    gpujit("run", "--seed", "7", "--timeout", "0.000001", "--out", "o", "mb32ic64ih56oc64kh3", cwd=tmp_path)
+
+    [result] = results_in(tmp_path / "o")
+    assert (result["kind"], "--seed 7" in result["command"]) == ("hang", True)
+
+
 def test_a_full_disk_is_reported_and_the_run_can_go_on(tmp_path):
     gpujit("run", "--out", "warm", *SMALL[:4], cwd=tmp_path)  # the simulator's cache must not hit the limit
 
