@@ -65,7 +65,9 @@ def sweep(cases: Sequence[Case], settings: Settings, options: SweepOptions) -> N
     if options.resume and not options.out:
         raise click.UsageError("--resume needs --out, the folder of the run to go on with")
     if settings.libdnnl:
-        _try_library(settings.libdnnl)
+        from harness.reference import load_reference
+
+        load_reference(settings.libdnnl)  # a bad path is one error now, not one for each case
     manifest = Manifest(shlex.join(["gpujit", *sys.argv[1:]]))
     if options.shard:
         number, count = options.shard
@@ -85,15 +87,6 @@ def sweep(cases: Sequence[Case], settings: Settings, options: SweepOptions) -> N
     with closing(runner):
         stopped = _collect(runner.results([case for case in cases if case.id not in done], deadline), writer)
     finish(review(writer.close()), folder, stopped)
-
-
-def _try_library(path: Path) -> None:
-    from harness.reference import load_reference
-
-    try:
-        load_reference(path)
-    except (OSError, ValueError, AttributeError) as error:
-        raise InputError(Span(path, 1), f"not a usable oneDNN library: {error}") from None
 
 
 def _check_same_run(folder: Path, cases: Sequence[Case]) -> None:
