@@ -21,8 +21,8 @@ from tabulate import tabulate
 
 from benchmarks.measure import GPUJIT, cases_of, in_worker, run_command, timed_results
 from benchmarks.yardstick import measure_t
-from harness.execute.check import PARTS
 from harness.execute.memory import memory_needed
+from harness.execute.verdict import PARTS
 from harness.logs.catalog import BUNDLED_REFERENCES
 from harness.status import Status
 from harness.sweep.cases import Case

@@ -157,9 +157,9 @@ FAULTS: Final = {fault.target: fault for fault in _PASS_FAULTS} | {
     "loads": Fault("gpujit.conv.ir_builder._ComputeBuilder._load", NO_LOAD_MASKS),
     "slm_fill": Fault("gpujit.conv.ir_builder._ComputeBuilder._fill_slm", LOST_STORE, _SLM),
     "multiply": Fault("gpujit.conv.ir_builder._ComputeBuilder._multiply", LOST_MULTIPLY),
-    "bias_sum": Fault("gpujit.conv.plan.BiasSum.stmt", NO_REDUCTIONS, _BIAS_GRADIENT),
-    "post_ops": Fault("gpujit.build.epilogue.apply_step", DOUBLED_ELTWISE, _RELU),
-    "conversion": Fault("gpujit.build.epilogue.reorder_stmt", NO_REORDERS, _BLOCK_2D),
+    "bias_sum": Fault("gpujit.conv.plan.parts.BiasSum.stmt", NO_REDUCTIONS, _BIAS_GRADIENT),
+    "post_ops": Fault("gpujit.emit.epilogue.apply_step", DOUBLED_ELTWISE, _RELU),
+    "conversion": Fault("gpujit.emit.epilogue.reorder_stmt", NO_REORDERS, _BLOCK_2D),
     "zero_points": Fault("gpujit.conv.zero_points.plan.Emitter.after_mul", lambda _: EMPTY, _ZERO_POINTS),
     "average": Fault(
         "gpujit.pool.ir_builder._Builder._divisor",

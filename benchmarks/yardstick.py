@@ -12,8 +12,8 @@ import numpy as np
 import corpora
 from gpujit.problem import ConvProblem
 from harness.corpus import read_entries
+from harness.onednn.binding import Arg, Scope
 from harness.reference import load_reference
-from harness.reference.dnnl import Arg, Scope
 
 
 def resnet50_layers() -> list[ConvProblem]:

@@ -27,10 +27,10 @@ def check_cfg(problem: Problem, cfg: str) -> None:
     _builder_of(problem).parse_cfg(cfg)
     if isinstance(problem, PoolProblem) and any(not word.startswith("cuts=") for word in cfg.split()):
         # Pooling passes over the keys of convolution, but a slip such as `cut=1` is not one of those.
-        import_module(f"gpujit.{'conv_v2' if '--' in cfg else 'conv'}.builder").parse_cfg(cfg)
+        import_module(f"gpujit.{'conv.v2' if '--' in cfg else 'conv'}.builder").parse_cfg(cfg)
 
 
 def _builder_of(problem: Problem) -> ModuleType:
     # Imported on demand: start-up time is a target, and a run often needs only one builder.
-    package = "pool" if isinstance(problem, PoolProblem) else "conv_v2" if problem.v2 else "conv"
+    package = "pool" if isinstance(problem, PoolProblem) else "conv.v2" if problem.v2 else "conv"
     return import_module(f"gpujit.{package}.builder")

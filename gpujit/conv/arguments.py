@@ -6,7 +6,7 @@ from math import prod
 from typing import Final
 
 from gpujit.arith import round_up_pow2
-from gpujit.conv.config import Config, Setup, Tensor
+from gpujit.conv.config.fields import Config, Setup, Tensor
 from gpujit.conv.problem import pad_states
 from gpujit.ir.expr import ZERO
 from gpujit.ir.types import F32

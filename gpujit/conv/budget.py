@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from gpujit.conv.config import Config
+from gpujit.conv.config.fields import Config
 from gpujit.errors import OverBudget
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import Alloc, Memory, Stmt

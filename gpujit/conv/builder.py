@@ -8,15 +8,15 @@ from typing import Final
 
 from gpujit.conv.arguments import argument_names, arguments, zero_point_table
 from gpujit.conv.budget import check_budget
-from gpujit.conv.buffering import settle
-from gpujit.conv.config import Config, Setup, Tiling
-from gpujit.conv.configure import configure
-from gpujit.conv.dump import dump_config
+from gpujit.conv.config.dump import dump_config
+from gpujit.conv.config.fields import Config, Setup, Tiling
+from gpujit.conv.config.from_plan import settle
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.from_tiling import configure
+from gpujit.conv.config.overrides import parse_overrides
+from gpujit.conv.config.tiler import ranked_tilings
 from gpujit.conv.ir_builder import build_stages
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.planner import make_plan
-from gpujit.conv.setup import make_setup
-from gpujit.conv.tiler import ranked_tilings
+from gpujit.conv.plan.planner import make_plan
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
 from gpujit.ir.funcs import Send, SendOp

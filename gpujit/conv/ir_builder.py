@@ -8,17 +8,18 @@ from operator import and_
 from typing import Final
 
 from gpujit.arith import div_up, round_up
-from gpujit.build.dpasw import inject_dpas_atomic, inject_dpasw
-from gpujit.build.epilogue import build_epilogue
-from gpujit.build.reorder import reorder_stmt
-from gpujit.build.schedule import Level, thread_indices
-from gpujit.build.send import plan_send
-from gpujit.build.slm_reduce import reduce_in_slm
 from gpujit.conv.buffers import Buffers
-from gpujit.conv.config import Config, Fma
-from gpujit.conv.plan import BiasSum, ConvPlan, SlmFill
+from gpujit.conv.config.fields import Config, Fma
+from gpujit.conv.pipeline import run_conv_passes
+from gpujit.conv.plan.parts import BiasSum, ConvPlan, SlmFill
+from gpujit.conv.plan.schedules import bias_view
 from gpujit.conv.post_op_views import conv_post_ops
-from gpujit.conv.schedules import bias_view
+from gpujit.emit.dpasw import inject_dpas_atomic, inject_dpasw
+from gpujit.emit.epilogue import build_epilogue
+from gpujit.emit.reorder import reorder_stmt
+from gpujit.emit.schedule import Level, thread_indices
+from gpujit.emit.send import plan_send
+from gpujit.emit.slm_reduce import reduce_in_slm
 from gpujit.ir.context import Context
 from gpujit.ir.expr import TRUE, Const, Expr, Var, buffer, eq
 from gpujit.ir.funcs import Builtin, SendOp
@@ -28,7 +29,6 @@ from gpujit.ir.traverse import find
 from gpujit.ir.types import F32, POINTER, S32, Type
 from gpujit.kernel import Stage
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.conv_pipeline import run_conv_passes
 from gpujit.tensor.grid import Grid
 
 _OUTPUT_BUFFERS: Final = frozenset({"c", "x_reduce", "x_reduce_tmp"})  # these outlive the loop

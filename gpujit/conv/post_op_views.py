@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import partial
 
 from gpujit.arith import div_up
-from gpujit.build.gemm import GemmSchedule
-from gpujit.build.post_ops import Compensation, Output, PostOps, plan_post_ops
-from gpujit.conv.config import Config
-from gpujit.conv.normalization import normalize_activations, normalize_mask
+from gpujit.conv.config.fields import Config
+from gpujit.conv.config.normalization import normalize_activations, normalize_mask
 from gpujit.conv.problem import pad_states
+from gpujit.emit.gemm import GemmSchedule
+from gpujit.emit.post_ops import Compensation, Output, PostOps, plan_post_ops
 from gpujit.errors import Declined
 from gpujit.ir.expr import Expr, Var, binary
 from gpujit.ir.ops import Op

@@ -5,16 +5,16 @@ from __future__ import annotations
 from math import prod
 from typing import Final
 
-from gpujit.build.occupancy import describe_threads
+from gpujit.emit.occupancy import describe_threads
 from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import Gpu
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import Group
 from gpujit.kernel import Argument, Kernel, Launch
 from gpujit.passes.pipeline import run_pipeline
-from gpujit.passes.pool_pipeline import POOL_PIPELINE
 from gpujit.pool.config import REGS, SIMD, Pool, check_supported, to_3d
 from gpujit.pool.ir_builder import build_ir
+from gpujit.pool.pipeline import POOL_PIPELINE
 from gpujit.pool.tiling import Tiling, choose_tiling
 from gpujit.problem import BinaryPostOp, PoolProblem
 from gpujit.tensor.operands import binary_layout

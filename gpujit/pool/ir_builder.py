@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Final
 
 from gpujit.arith import div_up, round_down
-from gpujit.build.epilogue import build_epilogue
-from gpujit.build.post_ops import Output, plan_post_ops
-from gpujit.build.schedule import Level, Schedule, thread_indices
-from gpujit.build.send import SendPlan, plan_send
+from gpujit.emit.epilogue import build_epilogue
+from gpujit.emit.post_ops import Output, plan_post_ops
+from gpujit.emit.schedule import Level, Schedule, thread_indices
+from gpujit.emit.send import SendPlan, plan_send
 from gpujit.ir.context import Context
 from gpujit.ir.expr import ONE, Binary, Expr, Int, Load, Var, as_int, broadcast, buffer, fold_all, retype
 from gpujit.ir.funcs import SendOp

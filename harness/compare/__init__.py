@@ -1,1 +1,1 @@
-"""The two verdicts: IR structure and values."""
+"""The structure verdict."""

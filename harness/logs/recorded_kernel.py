@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Final
 
 from gpujit.conv.arguments import zero_point_table
-from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.config.from_problem import described_dst, make_setup
+from gpujit.conv.config.overrides import parse_overrides
 from gpujit.conv.problem import tensor_dims, tensor_type
-from gpujit.conv.setup import described_dst, make_setup
-from gpujit.conv_v2.descriptor import parse_descriptor
-from gpujit.conv_v2.launch import make_arguments, make_launch
-from gpujit.conv_v2.problem import read_problem
+from gpujit.conv.v2.descriptor import parse_descriptor
+from gpujit.conv.v2.launch import make_arguments, make_launch
+from gpujit.conv.v2.problem import read_problem
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.layout import DIMS, Block, Layout, parse_sizes

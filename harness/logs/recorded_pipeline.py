@@ -6,18 +6,18 @@ import re
 from math import prod
 from typing import Final
 
-from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.config.overrides import parse_overrides
+from gpujit.conv.pipeline import conv_pipeline
 from gpujit.conv.problem import tensor_type, unswapped_operands
-from gpujit.conv_v2.descriptor import parse_descriptor
-from gpujit.conv_v2.pipeline import v2_pipeline
+from gpujit.conv.v2.descriptor import parse_descriptor
+from gpujit.conv.v2.pipeline import v2_pipeline
 from gpujit.errors import Unimplemented
 from gpujit.hw import Gpu
 from gpujit.ir.context import Context
 from gpujit.ir.layout import parse_sizes
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.conv_pipeline import conv_pipeline
 from gpujit.passes.pipeline import Step
-from gpujit.passes.pool_pipeline import POOL_PIPELINE
+from gpujit.pool.pipeline import POOL_PIPELINE
 from gpujit.problem import ConvProblem
 from harness.corpus import parse_problem
 from harness.logs.kernel_log import KernelLog

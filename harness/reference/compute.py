@@ -18,8 +18,8 @@ from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import F32, F64, Type
 from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, PoolProblem, Problem, SumPostOp
 from harness.errors import InputError, Span
+from harness.onednn.binding import LibraryError
 from harness.reference.arbiter import NumpyOperations
-from harness.reference.dnnl import LibraryError
 from harness.reference.library import LibraryOperations, installed_library
 from harness.reference.tensors import Array, Tensors, channels_last, numpy_type, per_channel
 

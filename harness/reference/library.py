@@ -14,7 +14,7 @@ from typing import Final
 import numpy as np
 
 from gpujit.problem import Axis, EltwisePostOp
-from harness.reference.dnnl import Arg, Library, LibraryError, Scope, dims
+from harness.onednn.binding import Arg, Library, LibraryError, Scope, dims
 from harness.reference.tensors import Array
 
 _DISTRIBUTION: Final = "onednn-cpu-gomp"

@@ -1,10 +1,10 @@
 """Configurations and plans for a benchdnn line and a tiling."""
 
-from gpujit.conv.config import Tiling
-from gpujit.conv.configure import configure
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.planner import make_plan
-from gpujit.conv.setup import make_setup
+from gpujit.conv.config.fields import Tiling
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.from_tiling import configure
+from gpujit.conv.config.overrides import parse_overrides
+from gpujit.conv.plan.planner import make_plan
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from gpujit.arith import div_up
-from gpujit.build.gemm import GemmSchedule
-from gpujit.build.send import SendPlan, plan_send
-from gpujit.conv.config import Config, Fma
+from gpujit.conv.config.fields import Config, Fma
 from gpujit.conv.zero_points.apply import Application
 from gpujit.conv.zero_points.compensation import Compensation
 from gpujit.conv.zero_points.masks import Masks, describe_masks
@@ -20,6 +18,8 @@ from gpujit.conv.zero_points.operands import (
     fill_like_wei,
 )
 from gpujit.conv.zero_points.shared import GROUP, INPUT, GetBuffer, WeightsPosition
+from gpujit.emit.gemm import GemmSchedule
+from gpujit.emit.send import SendPlan, plan_send
 from gpujit.errors import BadConfig
 from gpujit.ir.expr import Expr, Load, Var, as_expr
 from gpujit.ir.funcs import SendOp

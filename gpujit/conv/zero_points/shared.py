@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from gpujit.build.gemm import GemmSchedule
-from gpujit.build.schedule import Level
 from gpujit.conv.problem import is_small
+from gpujit.emit.gemm import GemmSchedule
+from gpujit.emit.schedule import Level
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.expr import Expr, Load, Var, broadcast, retype
 from gpujit.ir.layout import Layout

@@ -3,10 +3,10 @@ from itertools import islice
 import pytest
 
 from gpujit.conv.builder import build, legal_tilings
-from gpujit.conv.legality import broken_rules
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.setup import make_setup
-from gpujit.conv.tiler import ranked_tilings
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.legality import broken_rules
+from gpujit.conv.config.overrides import parse_overrides
+from gpujit.conv.config.tiler import ranked_tilings
 from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem

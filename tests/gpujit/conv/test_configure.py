@@ -2,12 +2,12 @@ from math import prod
 
 import pytest
 
-from gpujit.conv.buffering import settle
-from gpujit.conv.config import Fma, PlanFacts, Prefetch, Slm, Subtiles, Tiling
-from gpujit.conv.configure import configure
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.setup import make_setup
-from gpujit.conv.walk_order import format_walk_order
+from gpujit.conv.config.fields import Fma, PlanFacts, Prefetch, Slm, Subtiles, Tiling
+from gpujit.conv.config.from_plan import settle
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.from_tiling import configure
+from gpujit.conv.config.overrides import parse_overrides
+from gpujit.conv.config.walk_order import format_walk_order
 from gpujit.errors import BadConfig
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem

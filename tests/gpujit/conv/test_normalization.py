@@ -2,9 +2,9 @@ from itertools import product
 
 import pytest
 
-from gpujit.conv.normalization import normalize_activations, normalize_layout, normalize_mask
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.setup import make_setup
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.normalization import normalize_activations, normalize_layout, normalize_mask
+from gpujit.conv.config.overrides import parse_overrides
 from gpujit.errors import BadConfig
 from gpujit.hw import GPUS
 from gpujit.ir.layout import Layout

@@ -1,7 +1,7 @@
 import pytest
 
-from gpujit.conv.config import BwdDOptimize, Fma, Pipeline, Prefetch, Slm, Subtiles
-from gpujit.conv.overrides import parse_overrides
+from gpujit.conv.config.fields import BwdDOptimize, Fma, Pipeline, Prefetch, Slm, Subtiles
+from gpujit.conv.config.overrides import parse_overrides
 from gpujit.errors import BadConfig
 
 

@@ -2,9 +2,9 @@ from itertools import product
 
 import pytest
 
-from gpujit.conv.direct_view import find_direct_view
-from gpujit.conv.fma_layouts import starting_with
-from gpujit.conv.slm_layout import pad_slm_layout
+from gpujit.conv.plan.direct_view import find_direct_view
+from gpujit.conv.plan.fma_layouts import starting_with
+from gpujit.conv.plan.slm_layout import pad_slm_layout
 from gpujit.hw import GPUS
 from gpujit.ir.expr import Var, eq
 from gpujit.ir.layout import Layout, UntileableLayout

@@ -1,7 +1,7 @@
 import pytest
 
 from gpujit.conv.builder import build
-from gpujit.conv.config import Subtiles
+from gpujit.conv.config.fields import Subtiles
 from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import GPUS
 from gpujit.ir.printer import format_stmt

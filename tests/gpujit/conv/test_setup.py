@@ -1,9 +1,9 @@
 import pytest
 
 from gpujit.conv.arguments import zero_point_table
-from gpujit.conv.config import BwdDOptimize, Fma
-from gpujit.conv.overrides import parse_overrides
-from gpujit.conv.setup import make_setup
+from gpujit.conv.config.fields import BwdDOptimize, Fma
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.overrides import parse_overrides
 from gpujit.errors import BadConfig, Declined
 from gpujit.hw import GPUS
 from gpujit.problem import Axis

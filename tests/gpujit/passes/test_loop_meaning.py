@@ -6,13 +6,13 @@ from itertools import product
 
 import pytest
 
+from gpujit.conv.pipeline import run_conv_passes
 from gpujit.hw import GPUS
 from gpujit.ir.context import Context
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.types import S32
 from gpujit.ir.verifier import verify
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.conv_pipeline import run_conv_passes
 from gpujit.passes.hoist_exprs import hoist_exprs
 from gpujit.passes.hoist_masks import hoist_send_masks
 from gpujit.passes.strength_reduce import loop_strength_reduce

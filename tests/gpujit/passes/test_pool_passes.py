@@ -20,10 +20,10 @@ from gpujit.passes.inject_send import inject_send
 from gpujit.passes.int64 import optimize_int64_exprs
 from gpujit.passes.overflow import fix_int32_overflow
 from gpujit.passes.pipeline import Step, run_pipeline, timed_passes
-from gpujit.passes.pool_pipeline import POOL_PIPELINE
 from gpujit.passes.send_offsets import lift_buffer_offsets_in_send
 from gpujit.passes.simplify_pass import simplify_pass
 from gpujit.passes.wide_stores import split_wide_stores
+from gpujit.pool.pipeline import POOL_PIPELINE
 
 NO_MORE = "(nil), (nil), (nil), (nil)"
 

@@ -1,12 +1,12 @@
 import pytest
 
+from gpujit.conv.pipeline import run_conv_passes
 from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.context import Context
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.conv_pipeline import run_conv_passes
 from harness.compare.per_pass import check_chain, check_passes
 from harness.logs.kernel_log import KernelLog, LoggedStage, Record, read_log
 from tests.support.shared import needs_shared, sample_logs

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpujit.conv.overrides import Overrides
-from gpujit.conv.setup import make_setup
-from gpujit.conv_v2.problem import read_problem
+from gpujit.conv.config.from_problem import make_setup
+from gpujit.conv.config.overrides import Overrides
+from gpujit.conv.v2.problem import read_problem
 from gpujit.errors import Declined
 from gpujit.hw import GPUS
 from gpujit.pool.config import Pool, check_supported

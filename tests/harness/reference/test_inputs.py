@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from harness.compare.values import check_values
 from harness.corpus import parse_problem
 from harness.corpus.generate import generate
+from harness.execute.values import check_values
 from harness.reference import load_reference, make_inputs, numpy_type, output_types
 from harness.reference.tensors import round_to
 from harness.status import Status

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from harness.compare.values import compare_tensor
-from harness.compare.values_thresholds import Thresholds
 from harness.corpus import parse_problem
 from harness.corpus.attributes import BINARY_ALGS, ELTWISE_ALGS
 from harness.corpus.generate import generate
 from harness.errors import InputError
+from harness.execute.thresholds import Thresholds
+from harness.execute.values import compare_tensor
 from harness.reference import compute, load_reference, make_inputs, output_types
 from harness.reference.compute import ARBITER, Reference
 from harness.reference.tensors import round_to

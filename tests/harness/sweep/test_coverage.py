@@ -1,7 +1,7 @@
+from gpujit.conv.pipeline import conv_pipeline
 from gpujit.hw import GPUS
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.conv_pipeline import conv_pipeline
-from gpujit.passes.pool_pipeline import POOL_PIPELINE
+from gpujit.pool.pipeline import POOL_PIPELINE
 from harness.sweep.coverage import PASSES
 
 

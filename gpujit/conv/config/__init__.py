@@ -1,0 +1,1 @@
+"""A convolution's configuration: what follows from the problem, then the tiling, then the plan."""

@@ -1,0 +1,166 @@
+"""The format tags that the kernel computes in, and those that it asks of the user."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Final, NamedTuple, TypeAlias
+
+from gpujit.arith import round_up_pow2
+from gpujit.conv.config.fields import Fma
+from gpujit.conv.problem import Conv, default_mad_block, is_small, tensor_dims, tensor_type
+from gpujit.emit.send.block_2d import BASE_ALIGNMENT, is_legal_surface
+from gpujit.errors import Declined
+from gpujit.hw import Arch, Gpu
+from gpujit.ir.layout import Layout
+from gpujit.ir.types import Type
+from gpujit.tensor.tags import matches_tag
+
+GivenLayouts: TypeAlias = Mapping[str, Layout | None]  # of src, wei and dst; None for `any`
+AS_GIVEN: Final = "user"  # the tag of a tensor whose strides no tag describes
+
+
+class Tags(NamedTuple):
+    compute: str
+    user: str
+
+
+def choose_tags(conv: Conv, gpu: Gpu, fma: Fma, vec_size: int, given: GivenLayouts) -> dict[str, Tags]:
+    plain = {name: _plain_tag(conv, name, given[name]) for name in ("src", "dst")}
+    compute, user = {}, {}
+    for name, channels in (("src", conv.ic), ("dst", conv.oc)):
+        tag = _activations_tag(conv, gpu, fma, name)
+        few_channels = conv.g == 1 and is_small(conv.original.src_type, channels)
+        if not _matches(conv, name, given[name], tag):
+            if plain[name] == "axb" and not few_channels:
+                tag = "axb"
+            if plain[name] == "abx":
+                user[name] = "abx"
+                if name != conv.operands[2] and loads_nchw(conv, gpu, name, given[name]):
+                    tag = "abx"
+        compute[name] = tag
+        if few_channels and not _matches(conv, name, given[name], tag):
+            user[name] = plain[name] or "axb"
+    if _too_small_to_reorder(conv) and not any(_matches(conv, n, given[n], compute[n]) for n in compute):
+        compute = {name: user[name] for name in compute}
+    user = compute | user
+
+    if not conv.is_bwd_w:
+        source, output = ("src", "dst") if conv.is_fwd else ("dst", "src")
+        blocked_by_w = compute[source] == "abx" or "A" not in compute[output]
+        if user[output] == "axb" or (user[output] == "abx" and blocked_by_w):
+            compute[output] = user[output]
+
+    channels_last = plain["src"] == plain["dst"] == "axb"
+    weights = _weights_tags(conv, gpu, fma, vec_size, _plain_tag(conv, "wei", given["wei"]), channels_last)
+    tags = {name: Tags(compute[name], user[name]) for name in compute} | {"wei": weights}
+    for name, layout in given.items():
+        if layout and has_gaps(layout):
+            if name == "wei" and conv.original.has_groups and not conv.is_dw:
+                raise Declined("grouped weights cannot have gaps between their elements")
+            tags[name] = Tags(AS_GIVEN, AS_GIVEN)
+    return tags
+
+
+def has_gaps(layout: Layout) -> bool:
+    return max([1, *[size * stride for _, size, stride in layout.blocks if size > 1]]) != layout.elems()
+
+
+def loads_nchw(conv: Conv, gpu: Gpu, name: str, given: Layout | None) -> bool:
+    """Whether an input is NCHW and 2D messages can load it as it is."""
+    if not gpu.has_block_2d or conv.w.kernel != 1 or conv.w.stride != 1:
+        return False
+    if _plain_tag(conv, name, given) != "abx":
+        return False
+    d, h, w = (axis.input if name == "src" else axis.output for axis in conv.axes.values())
+    size, channels = tensor_type(conv.original, name).size, tensor_dims(conv.original, name)[1]
+    return is_legal_surface(gpu, size, w, channels, d * h * w) and d * h * w * size % BASE_ALIGNMENT == 0
+
+
+def _matches(conv: Conv, name: str, given: Layout | None, tag: str) -> bool:
+    return given is not None and matches_tag(given, tag, tensor_dims(conv.original, name))
+
+
+def _plain_tag(conv: Conv, name: str, given: Layout | None) -> str | None:
+    """Which plain tag, if any, the user gave. For weights it is spelled without the groups."""
+    if given and has_gaps(given):
+        return AS_GIVEN
+    spellings = {"axb": "axb", "abx": "abx"}
+    if name == "wei":
+        tags = ("abcx", "abxc", "axcb") if conv.original.has_groups else ("abx", "axb", "xba")
+        spellings = dict(zip(tags, ("abx", "axb", "xba"), strict=True))
+    return next((short for tag, short in spellings.items() if _matches(conv, name, given, tag)), None)
+
+
+def _too_small_to_reorder(conv: Conv) -> bool:
+    return conv.g == conv.ksp == 1 and max(conv.mb, conv.ic, conv.oc) < 4
+
+
+def _spell(dims: str, blocks: list[tuple[int, str]]) -> str:
+    """The tag with `dims` outermost, then the spatial axes, then `blocks`; channels-last with none."""
+    blocks = [(size, dim) for size, dim in blocks if size != 1]
+    if not blocks:
+        return "axb"
+    outer = "".join(dim.upper() if any(dim == d for _, d in blocks) else dim for dim in dims)
+    return f"{outer}x" + "".join(f"{size}{dim}" for size, dim in blocks)
+
+
+def _channel_block(dot_product: bool, type_: Type, channels: int) -> int:
+    if not dot_product:
+        return 1 if is_small(type_, channels) else default_mad_block(type_)
+    return max(round_up_pow2(channels), 32 // type_.bits) if is_small(type_, channels) else 32 // type_.size
+
+
+def _activations_tag(conv: Conv, gpu: Gpu, fma: Fma, name: str) -> str:
+    is_output = name == conv.operands[2]
+    # oneDNN reads these types as if A and B were never swapped.
+    type_ = conv.c_type if is_output else conv.b_type if conv.is_bwd_w and name == "dst" else conv.a_type
+    channels = conv.ic if name == "src" else conv.oc
+    # An output is laid out for the instruction that the next convolution is likely to use.
+    likely_dot_product = type_.size == 1 or (type_.size == 2 and gpu.has_systolic)
+    dot_product = likely_dot_product if is_output and not conv.is_dw else fma.is_dot_product
+    block = _channel_block(dot_product, type_, conv.g if conv.is_dw else channels)
+    if conv.g > 1 and not conv.is_dw:
+        ungrouped = _channel_block(likely_dot_product, type_, conv.g * channels)
+        if ungrouped % channels == 0 and conv.g % (ungrouped // channels) == 0:
+            block = ungrouped
+        elif channels % block:
+            block = 1
+    full_batch = 32 if type_.size <= 2 else 16
+    batches = [] if block == 1 else [full_batch] if block < 8 else [full_batch, 16]
+    return _spell("ab", [(next((n for n in batches if conv.mb >= n), 1), "a"), (block, "b")])
+
+
+def _weights_tags(
+    conv: Conv, gpu: Gpu, fma: Fma, vec_size: int, plain: str | None, channels_last: bool
+) -> Tags:
+    if gpu.arch >= Arch.XEHPC and channels_last and conv.g == 1 and conv.ic % 16 == conv.oc % 16 == 0:
+        # 2D messages load plain weights.
+        tags = Tags("xab" if conv.is_bwd_d else "xba", plain or "xba")
+    else:
+        blocked = _blocked_weights_tag(conv, fma, vec_size)
+        tags = Tags(blocked, plain or blocked)
+    if conv.original.has_groups and not conv.is_dw:
+        shift = str.maketrans("abAB", "bcBC")
+        return Tags(*("a" + tag.translate(shift) for tag in tags))
+    return tags
+
+
+def _blocked_weights_tag(conv: Conv, fma: Fma, vec_size: int) -> str:
+    if conv.is_dw:
+        return _spell("abc", [(vec_size, "a")])
+    type_ = conv.c_type if conv.is_bwd_w else conv.b_type
+    (n, n_dim), (k, k_dim) = ((conv.oc, "a"), (conv.ic, "b"))[:: -1 if conv.is_bwd_d else 1]
+    if fma is Fma.MAD:
+        swapped = conv.ab_swap and not conv.is_bwd_w
+        blocks = [] if swapped else [(_channel_block(False, type_, k), k_dim), (vec_size, n_dim)]
+    else:
+        packed, depth = 32 // type_.bits, 8 if k * type_.size >= 32 else 1
+        if conv.ab_swap:
+            blocks = [(round_up_pow2(n), n_dim), (depth * packed, k_dim)]
+        else:
+            blocks = [(depth, k_dim), (vec_size, n_dim), (packed, k_dim)]
+    tag = _spell("ab", blocks)
+    if conv.is_fwd and conv.is_small_ic and not conv.ab_swap:
+        # With ic inside kw, as in src, the two can be reduced as one.
+        return f"Ax{tag[1]}{tag[3:]}"
+    return tag

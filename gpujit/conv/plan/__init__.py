@@ -1,0 +1,1 @@
+"""A convolution's plan: its loops, and how its operands reach the registers and are multiplied."""

@@ -1,0 +1,1 @@
+"""The real oneDNN library, through ctypes."""
