@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from hashlib import file_digest, sha256
 from itertools import chain, islice
 from pathlib import Path
 from typing import Final
@@ -44,6 +45,17 @@ class LogRef:
 
     def __str__(self) -> str:
         return f"{self.path}#{self.number}" if self.number else str(self.path)
+
+    @property
+    def digest(self) -> str:
+        """Changes with the kernel's content, and not with the file's name or its other kernels."""
+        if self.spooled:
+            return self.spooled.digest
+        try:
+            with self.path.open("rb") as file:  # the packed bytes, as unpacking a folder of logs is slow
+                return file_digest(file, sha256).hexdigest()
+        except OSError:
+            return ""  # its case fails as unreadable
 
     def read(self) -> KernelLog:
         """Annotated, even if the file is not. See `flaw` before relying on `body`."""

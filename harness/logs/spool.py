@@ -6,7 +6,9 @@ import os
 import pickle
 import tempfile
 import zlib
+from dataclasses import replace
 from functools import cache
+from hashlib import sha256
 from typing import IO, NamedTuple
 
 from harness.logs.kernel_log import KernelLog
@@ -18,6 +20,7 @@ class Spooled(NamedTuple):
     descriptor: int
     offset: int
     size: int
+    digest: str
 
     def load(self) -> KernelLog:
         log: KernelLog = pickle.loads(zlib.decompress(os.pread(self.descriptor, self.size, self.offset)))
@@ -35,4 +38,9 @@ def spool(log: KernelLog) -> Spooled:
     offset = file.tell()
     size = file.write(zlib.compress(pickle.dumps(log), 1))
     file.flush()
-    return Spooled(file.fileno(), offset, size)
+    return Spooled(file.fileno(), offset, size, _digest(log))
+
+
+def _digest(log: KernelLog) -> str:
+    """Of all that the log says, but not of where it stands."""
+    return sha256(repr(replace(log, path="", line=0)).encode(errors="replace")).hexdigest()

@@ -226,3 +226,15 @@ def test_real_stock_logs():
 
     assert [result.structure for result in kernels] == ["identical"] * 8
     assert (failure.kind, "over the register budget" in failure.reason) == (Flaw.CREATION_FAILED, True)
+
+
+def test_a_digest_follows_the_content_of_a_kernel_and_not_its_place(tmp_path):
+    def digests(text, name):
+        (tmp_path / name).write_text(text)
+        return [ref.digest for ref in find_logs([tmp_path / name])]
+
+    pool, conv = digests(joined([POOL, CONV]), "a.log")
+    assert digests(joined([CONV, POOL]), "b.log") == [conv, pool]
+    assert digests(joined([POOL, CONV]).replace("(wei)", "(src)"), "a.log")[0] == pool
+    assert next(find_logs([tmp_path / "a.log#2"])).digest not in (pool, conv)
+    assert digests(stock(CONV), "c.log") == digests(stock(CONV), "d.log") != digests(stock(POOL), "c.log")
