@@ -45,7 +45,9 @@ def test_prefers_a_tile_with_no_padding():
     assert (best.group_block("ow"), best.group_block("oc"), best.group_block("ic")) == (28, 64, 64)
 
 
-@pytest.mark.parametrize(("args", "gpu"), list(zip(PROBLEMS, [*GPUS, "xe2"], strict=True)))
+@pytest.mark.parametrize(
+    ("args", "gpu"), list(zip(PROBLEMS, ["xelp", "xehpg", "xehpc", "xe2", "xe3", "xe2"], strict=True))
+)
 def test_our_tiling_gives_right_results(args, gpu):
     assert check_results(conv(args), build(conv(args), GPUS[gpu])).status.name == "PASSED"
 
