@@ -2,35 +2,69 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Callable
+from typing import Any, Final, Protocol
 
 from gpujit.hw import Gpu
 from gpujit.ir.interning import building
 from gpujit.kernel import Kernel
-from gpujit.problem import PoolProblem, Problem
+from gpujit.lowering import lower
+from gpujit.problem import Primitive, Problem
+
+
+class Builder(Protocol):
+    """What a generator's `builder` module offers. It runs its own pipeline of passes."""
+
+    def build(self, problem: Any, gpu: Gpu, cfg: str = "") -> Kernel: ...
+
+    def parse_cfg(self, cfg: str, /) -> object:
+        """Raises `BadConfig` if `cfg` is malformed."""
+
+
+# Each is imported on demand: start-up time is a target, and a run often needs only one.
+
+
+def _conv() -> Builder:
+    from gpujit.conv import builder
+
+    return builder
+
+
+def _conv_v2() -> Builder:
+    from gpujit.conv.v2 import builder
+
+    return builder
+
+
+def _pool() -> Builder:
+    from gpujit.pool import builder
+
+    return builder
+
+
+BUILDERS: Final[dict[Primitive, Callable[[], Builder]]] = {
+    Primitive.CONV: _conv,
+    Primitive.CONV_V2: _conv_v2,
+    Primitive.POOL: _pool,
+}
 
 
 def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "") -> Kernel:
     """Build the kernel that oneDNN would, given its tiling in `cfg`; with none, our tiler picks.
 
-    Raises `Declined`, `Unimplemented` or `BadConfig`.
+    The kernel's arguments are those of `lower(problem)`. Raises `Declined`, `Unimplemented` or `BadConfig`.
     """
-    builder = _builder_of(problem)
+    lowered = lower(problem).problem
+    builder = BUILDERS[lowered.primitive]()
     with building():
-        kernel: Kernel = builder.build(problem, gpu, cfg)
-    return kernel
+        return builder.build(lowered, gpu, cfg)
 
 
 def check_cfg(problem: Problem, cfg: str) -> None:
     """Raise `BadConfig` if `cfg` is malformed for this kind of problem, whatever its shape."""
-    _builder_of(problem).parse_cfg(cfg)
-    if isinstance(problem, PoolProblem) and any(not word.startswith("cuts=") for word in cfg.split()):
+    primitive = lower(problem).problem.primitive
+    BUILDERS[primitive]().parse_cfg(cfg)
+    if primitive is Primitive.POOL and any(not word.startswith("cuts=") for word in cfg.split()):
         # Pooling passes over the keys of convolution, but a slip such as `cut=1` is not one of those.
-        import_module(f"gpujit.{'conv.v2' if '--' in cfg else 'conv'}.builder").parse_cfg(cfg)
-
-
-def _builder_of(problem: Problem) -> ModuleType:
-    # Imported on demand: start-up time is a target, and a run often needs only one builder.
-    package = "pool" if isinstance(problem, PoolProblem) else "conv.v2" if problem.v2 else "conv"
-    return import_module(f"gpujit.{package}.builder")
+        meant_for = _conv_v2() if "--" in cfg else _conv()
+        meant_for.parse_cfg(cfg)

@@ -1,12 +1,27 @@
-"""What to compute: shapes, types, tags and attributes, with every default of benchdnn filled in."""
+"""What to compute: shapes, types, tags and attributes, with every default of benchdnn filled in.
+
+A problem answers for its own tensors, outputs and cost. What a package does differently for each
+primitive stands in one table of that package, keyed by `Primitive`.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from enum import Enum
-from typing import TypeAlias
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from enum import Enum, StrEnum
+from math import prod
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from gpujit.ir.types import F32, Type
+
+
+class Primitive(StrEnum):
+    """A kind of problem together with the generator that takes it, as reports name them."""
+
+    CONV = "conv"
+    CONV_V2 = "conv-v2"
+    DECONV = "deconv"
+    POOL = "pool"
 
 
 class Direction(Enum):
@@ -19,7 +34,7 @@ class Direction(Enum):
 
     @property
     def is_forward(self) -> bool:
-        return self.name.startswith("FWD")
+        return self in (Direction.FWD_B, Direction.FWD_D, Direction.FWD_I)
 
     @property
     def is_backward_data(self) -> bool:
@@ -27,11 +42,16 @@ class Direction(Enum):
 
     @property
     def is_backward_weights(self) -> bool:
-        return self.name.startswith("BWD_W")
+        return self in (Direction.BWD_W, Direction.BWD_WB)
 
     @property
     def without_bias(self) -> Direction:
         return {Direction.FWD_B: Direction.FWD_D, Direction.BWD_WB: Direction.BWD_W}.get(self, self)
+
+    @property
+    def family(self) -> str:
+        """`FWD`, `BWD_D` or `BWD_W`."""
+        return "FWD" if self.is_forward else self.without_bias.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +71,12 @@ class Axis:
 
     @property
     def right_padding(self) -> int:
+        """Of a window that slides over the input. In a deconvolution, ask the `transposed` axis."""
         return (self.output - 1) * self.stride - self.input + self.extent - self.padding
+
+    @property
+    def transposed(self) -> Axis:
+        return replace(self, input=self.output, output=self.input)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +109,7 @@ class BinaryPostOp:
     type: Type
     mask: int = 0  # over the dimensions of dst
     tag: str = "any"
+    strides: tuple[int, ...] = ()  # in elements, one for each dimension; the tag is then `any`
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,14 +135,68 @@ class Attributes:
     stochastic: bool = False  # the rounding of dst
 
 
+class TensorSpec(NamedTuple):
+    """One of a problem's main tensors, as the user describes it."""
+
+    shape: tuple[int, ...]
+    dims: tuple[str, ...]  # benchdnn's name for each dimension: `mb`, `ic`, `ih`
+    type: Type
+    tag: str = "any"
+    strides: tuple[int, ...] = ()
+
+
+class _Problem(ABC):
+    """What every problem answers."""
+
+    __slots__ = ()
+    driver: ClassVar[str]  # benchdnn's
+    axes: tuple[Axis, ...]  # one to three, w last
+    direction: Direction
+
+    @property
+    @abstractmethod
+    def primitive(self) -> Primitive: ...
+
+    @property
+    @abstractmethod
+    def tensors(self) -> dict[str, TensorSpec]:
+        """Those of `src`, `wei`, `bia` and `dst` that it has. Gradients go by their tensor's name."""
+
+    @property
+    @abstractmethod
+    def flops(self) -> int: ...
+
+    @property
+    def outputs(self) -> dict[str, Type]:
+        """The tensors that it writes, with their types."""
+        names = {"FWD": ("dst",), "BWD_D": ("src",), "BWD_W": ("wei", "bia")}[self.direction.family]
+        return {name: tensor.type for name, tensor in self.tensors.items() if name in names}
+
+    @property
+    def family(self) -> str:
+        """For reports, such as `conv BWD_W`."""
+        return f"{self.primitive} {self.direction.family}"
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        """In the order of benchdnn's `--dt`."""
+        return tuple(tensor.type for name, tensor in self.tensors.items() if name != "bia")
+
+    def _spatial(self, kind: str) -> list[str]:
+        return [kind + letter for letter in "dhw"[-len(self.axes) :]]
+
+
 @dataclass(frozen=True, slots=True)
-class ConvProblem:
-    """src, wei and dst name the tensors of the forward pass, whatever the direction."""
+class WeightedProblem(_Problem):
+    """What convolution and deconvolution share.
+
+    src, wei and dst name the tensors of the forward pass, whatever the direction.
+    """
 
     mb: int
     ic: int  # over all groups
     oc: int
-    axes: tuple[Axis, ...]  # one to three, w last
+    axes: tuple[Axis, ...]
     groups: int = 1
     has_groups: bool = False  # whether the weights have a group dimension
     direction: Direction = Direction.FWD_B
@@ -148,18 +228,75 @@ class ConvProblem:
     def dst_shape(self) -> tuple[int, ...]:
         return (self.mb, self.oc, *(axis.output for axis in self.axes))
 
+    @property
+    def tensors(self) -> dict[str, TensorSpec]:
+        src_dims, dst_dims = ("mb", "ic", *self._spatial("i")), ("mb", "oc", *self._spatial("o"))
+        wei_dims = ("g", "oc", "ic", *self._spatial("k"))[-len(self.wei_shape) :]
+        bias = {"bia": TensorSpec((self.oc,), ("oc",), self.bia_type)} if self.bia_type else {}
+        return {
+            "src": TensorSpec(self.src_shape, src_dims, self.src_type, self.src_tag, self.src_strides),
+            "wei": TensorSpec(self.wei_shape, wei_dims, self.wei_type, self.wei_tag, self.wei_strides),
+            **bias,
+            "dst": TensorSpec(self.dst_shape, dst_dims, self.dst_type, self.dst_tag, self.dst_strides),
+        }
+
+    @property
+    @abstractmethod
+    def windows(self) -> tuple[Axis, ...]:
+        """The axes as the kernel slides over them: over src in convolution, over dst in deconvolution."""
+
+    @property
+    def flops(self) -> int:
+        taps = prod(axis.output * axis.kernel for axis in self.windows)
+        return 2 * self.mb * taps * self.ic * self.oc // self.groups
+
 
 @dataclass(frozen=True, slots=True)
-class PoolProblem:
+class ConvProblem(WeightedProblem):
+    driver: ClassVar[str] = "conv"
+
+    @property
+    def primitive(self) -> Primitive:
+        return Primitive.CONV_V2 if self.v2 else Primitive.CONV
+
+    @property
+    def windows(self) -> tuple[Axis, ...]:
+        return self.axes
+
+
+@dataclass(frozen=True, slots=True)
+class DeconvProblem(WeightedProblem):
+    """Each element of src is spread over a window of dst."""
+
+    driver: ClassVar[str] = "deconv"
+
+    @property
+    def primitive(self) -> Primitive:
+        return Primitive.DECONV
+
+    @property
+    def windows(self) -> tuple[Axis, ...]:
+        return tuple(axis.transposed for axis in self.axes)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolProblem(_Problem):
+    driver: ClassVar[str] = "pool"
+
     mb: int
     ic: int
     axes: tuple[Axis, ...]
     direction: Direction = Direction.FWD_D
     src_type: Type = F32
     dst_type: Type = F32
-    tag: str = "abx"
+    tag: str = "abx"  # of src
     alg: str = "max"  # or "avg_p", "avg_np"
     attrs: Attributes = Attributes()
+    dst_tag: str = "any"  # `any` follows src
+
+    @property
+    def primitive(self) -> Primitive:
+        return Primitive.POOL
 
     @property
     def src_shape(self) -> tuple[int, ...]:
@@ -169,5 +306,20 @@ class PoolProblem:
     def dst_shape(self) -> tuple[int, ...]:
         return (self.mb, self.ic, *(axis.output for axis in self.axes))
 
+    @property
+    def tensors(self) -> dict[str, TensorSpec]:
+        return {
+            "src": TensorSpec(self.src_shape, ("mb", "ic", *self._spatial("i")), self.src_type, self.tag),
+            "dst": TensorSpec(self.dst_shape, ("mb", "ic", *self._spatial("o")), self.dst_type, self.dst_tag),
+        }
 
-Problem: TypeAlias = ConvProblem | PoolProblem
+    @property
+    def windows(self) -> tuple[Axis, ...]:
+        return self.axes
+
+    @property
+    def flops(self) -> int:
+        return self.mb * self.ic * prod(axis.output * axis.kernel for axis in self.axes)
+
+
+Problem: TypeAlias = ConvProblem | DeconvProblem | PoolProblem

@@ -12,7 +12,7 @@ LAYERS = [
     "gpujit.ir",
     "gpujit.kernel gpujit.problem gpujit.simplify",
     "gpujit.sim gpujit.tensor",
-    "gpujit.emit",
+    "gpujit.emit gpujit.lowering",
     "gpujit.passes",
     "gpujit.pool gpujit.conv",
     "gpujit.compile",
