@@ -1,6 +1,17 @@
-"""The host's side of a launch, and the check of a kernel's results."""
+"""The results verdict: runs a witness on a problem's inputs, and holds its outputs to the reference."""
 
-from harness.execute.memory import memory_needed
-from harness.execute.verdict import ResultCheck, Verdict, check_results
+from harness.execute.judge import Judge, Witness
+from harness.execute.kernels import KernelWitness, ResultCheck, check_results
+from harness.execute.memory import memory_budget, memory_needed
+from harness.execute.verdict import Verdict
 
-__all__ = ["ResultCheck", "Verdict", "check_results", "memory_needed"]
+__all__ = [
+    "Judge",
+    "KernelWitness",
+    "ResultCheck",
+    "Verdict",
+    "Witness",
+    "check_results",
+    "memory_budget",
+    "memory_needed",
+]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Final
 
@@ -18,9 +17,10 @@ from gpujit.kernel import Argument, Kernel
 from gpujit.problem import Axis, ConvProblem, PoolProblem, Problem, Quantization
 from gpujit.sim import Buffer, Fault, Kind, Tensor
 from gpujit.tensor.tags import tag_layout
-from harness.reference import Tensors, numpy_type, output_types
+from harness.execute.buffers import input_buffer, output_shape
+from harness.reference import Tensors, output_types
 from harness.reference.compute import ARBITER
-from harness.reference.tensors import Array, per_channel, round_to
+from harness.reference.tensors import per_channel
 
 _UNBOUNDED: Final = 1 << 40
 _V2_NAMES: Final = {"bia": "bias"}
@@ -45,12 +45,6 @@ def kernel_shape(problem: Problem, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:2], *[1] * (5 - len(shape)), *shape[2:]) if isinstance(problem, PoolProblem) else shape
 
 
-def output_shape(problem: Problem, name: str) -> tuple[int, ...]:
-    if isinstance(problem, ConvProblem) and name in ("wei", "bia"):
-        return problem.wei_shape if name == "wei" else (problem.oc,)
-    return problem.src_shape if name == "src" else problem.dst_shape
-
-
 def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Bindings:
     """Raises `Fault` if a layout of the kernel cannot hold its tensor."""
     bindings, outputs = Bindings({}, {}), output_types(problem)
@@ -63,7 +57,7 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
                 type_ = quantization.type if quantization else S32 if name == "sround_seed" else F32
                 argument = Argument(tag_layout(type_, values.shape, "a" if values.ndim == 1 else "axb"))
             tensor = _tensor(problem, name, argument, values.shape)
-            bindings.buffers[kernel_name(kernel, name)] = Buffer(tensor, tensor.pack(values))
+            bindings.buffers[kernel_name(kernel, name)] = input_buffer(tensor, values)
     for name in outputs:
         if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
             raise Fault(Kind.MALFORMED, f"the kernel has no argument {name}")
@@ -129,16 +123,3 @@ def _bind_table(problem: ConvProblem, kernel: Kernel, inputs: Tensors, bindings:
     bindings.buffers["wei_user" if weights.user_layout else "wei"] = Buffer(
         holder, np.concatenate([packed, data])
     )
-
-
-def user_outputs(problem: Problem, kernel: Kernel, outputs: Mapping[str, Array]) -> dict[str, Array]:
-    """In the problem's shapes and types, as they are after any reorder."""
-    converted = {}
-    for name, type_ in output_types(problem).items():
-        values = outputs[kernel_name(kernel, name)].reshape(output_shape(problem, name))
-        if values.dtype != numpy_type(type_):
-            floats = values.astype(np.float64 if values.dtype.kind in "iu" else np.float32, copy=False)
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = (round_to(floats, type_) if type_.is_int else floats).astype(numpy_type(type_))
-        converted[name] = values
-    return converted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple
@@ -42,6 +43,7 @@ class Mismatch:
     first: tuple[WrongElement, ...]
     pattern: str  # empty if the errors are scattered
     error_map: tuple[ErrorMap, ...]
+    places_hash: str  # of which elements are wrong
 
     def __str__(self) -> str:
         element = self.first[0]
@@ -64,7 +66,8 @@ def describe_mismatch(problem: Problem, tensor: str, wrong: Array, expected: Arr
     places = ["every element"] if count == wrong.size else list(_places(dims, wrong, tensor == "wei"))
     pattern = ", ".join([*places, *_kinds_of_value(got[wrong].astype(np.float32))])
     maps = tuple(_error_map(dims, wrong, pair) for pair in sorted({(0, 1), (wrong.ndim - 2, wrong.ndim - 1)}))
-    return Mismatch(tensor, dims, count, wrong.size, first, pattern, maps[-wrong.ndim :])
+    places_hash = f"{zlib.crc32(np.packbits(wrong).tobytes()):08x}"
+    return Mismatch(tensor, dims, count, wrong.size, first, pattern, maps[-wrong.ndim :], places_hash)
 
 
 def dimension_names(problem: Problem, tensor: str) -> tuple[str, ...]:

@@ -94,13 +94,12 @@ def test_a_layout_too_small_for_its_tensor_fails():
     assert "cannot hold dst" in check_results(problem, replace(kernel, arguments=arguments)).reason
 
 
-def test_a_problem_too_large_for_memory_is_skipped_but_its_addresses_are_checked(monkeypatch):
-    monkeypatch.setattr("harness.execute.verdict.memory_available", lambda: 1 << 30)
+def test_a_problem_too_large_for_memory_is_skipped_but_its_addresses_are_checked():
     problem, kernel = build("xehpc", "--pool --dir=FWD_I --tag=axb mb64ic128ih448oh224kh2sh2")
     assert memory_needed(problem) > 20 << 30
-    verdict = check_results(problem, kernel)
+    verdict = check_results(problem, kernel, memory=1 << 30)
     assert verdict.status is Status.SKIPPED and verdict.seconds["filling"] == 0
-    assert check_results(problem, kernel, stages=kernel.stages[:1]).kind == "address-overflow"
+    assert check_results(problem, kernel, stages=kernel.stages[:1], memory=1 << 30).kind == "address-overflow"
 
 
 @pytest.mark.parametrize("ref", list(bundled_logs())[::24], ids=lambda ref: ref.path.name)

@@ -106,6 +106,7 @@ def test_a_wrong_library_is_named(monkeypatch):
         return outputs if "NumPy" in self.name else {name: values + 1 for name, values in outputs.items()}
 
     monkeypatch.setattr(Reference, "compute", off_by_one)
+    monkeypatch.setattr("harness.execute.expectation._latest", {})
 
     assert explain(SMALL)[0].blame is Blame.LIBRARY
 

@@ -1,0 +1,55 @@
+"""A problem's inputs and expected outputs, computed once for all the witnesses that run it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Final
+
+from gpujit.problem import Problem
+from harness.execute.memory import memory_needed
+from harness.reference import Reference, Tensors, make_inputs
+from harness.reference.tensors import Array
+
+# A worker holds its last problem while it is idle too, when the runner counts its memory as free.
+_KEPT_SHARE: Final = 0.25
+
+
+class Expectation:
+    """Each part is computed when it is first asked for, and is read-only."""
+
+    def __init__(self, problem: Problem, seed: int, reference: Reference) -> None:
+        self.problem, self.seed, self.reference = problem, seed, reference
+        self._outputs: Tensors = {}
+
+    @cached_property
+    def inputs(self) -> Tensors:
+        return _read_only(make_inputs(self.problem, self.seed))
+
+    def outputs(self, threads: int = 1) -> Tensors:
+        if not self._outputs:
+            reference = replace(self.reference, threads=threads)
+            self._outputs = _read_only(reference.compute(self.problem, self.inputs))
+        return self._outputs
+
+
+_latest: dict[tuple[Problem, int, Reference], Expectation] = {}
+
+
+def shared_expectation(problem: Problem, seed: int, reference: Reference, budget: int) -> Expectation:
+    """The one that the last call gave, if that was for the same problem, seed and library."""
+    key = problem, seed, reference
+    if key in _latest:
+        return _latest[key]
+    _latest.clear()
+    expectation = Expectation(*key)
+    if memory_needed(problem) <= budget * _KEPT_SHARE:
+        _latest[key] = expectation
+    return expectation
+
+
+def _read_only(tensors: Mapping[str, Array]) -> Tensors:
+    for values in tensors.values():
+        values.flags.writeable = False
+    return tensors
