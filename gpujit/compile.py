@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final, Protocol
 
 from gpujit.hw import Gpu
 from gpujit.ir.interning import building
 from gpujit.kernel import Kernel
 from gpujit.lowering import lower
+from gpujit.passes.pipeline import Edit
 from gpujit.problem import Primitive, Problem
 
 
 class Builder(Protocol):
     """What a generator's `builder` module offers. It runs its own pipeline of passes."""
 
-    def build(self, problem: Any, gpu: Gpu, cfg: str = "") -> Kernel: ...
+    def build(self, problem: Any, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] = ()) -> Kernel: ...
 
     def parse_cfg(self, cfg: str, /) -> object:
         """Raises `BadConfig` if `cfg` is malformed."""
@@ -49,15 +50,17 @@ BUILDERS: Final[dict[Primitive, Callable[[], Builder]]] = {
 }
 
 
-def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "") -> Kernel:
+def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] = ()) -> Kernel:
     """Build the kernel that oneDNN would, given its tiling in `cfg`; with none, our tiler picks.
 
-    The kernel's arguments are those of `lower(problem)`. Raises `Declined`, `Unimplemented` or `BadConfig`.
+    The kernel's arguments are those of `lower(problem)`. `edits` leave out passes or add one's own, and keep
+    the unedited kernel's tiling. Raises `Declined`, `Unimplemented`, `BadConfig` or `BadEdit`.
     """
     lowered = lower(problem).problem
     builder = BUILDERS[lowered.primitive]()
     with building():
-        return builder.build(lowered, gpu, cfg)
+        kernel = builder.build(lowered, gpu, cfg)
+        return builder.build(lowered, gpu, kernel.cfg, edits) if edits else kernel
 
 
 def check_cfg(problem: Problem, cfg: str) -> None:

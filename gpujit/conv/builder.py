@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Final
 
@@ -25,6 +25,7 @@ from gpujit.ir.stmt import Call
 from gpujit.ir.traverse import find
 from gpujit.kernel import Kernel, Launch
 from gpujit.passes.conv_options import RESERVED_REGS
+from gpujit.passes.pipeline import Edit
 from gpujit.problem import ConvProblem
 
 _MAX_ATTEMPTS: Final = 100
@@ -32,13 +33,13 @@ _MAX_ATTEMPTS: Final = 100
 parse_cfg = parse_overrides  # every builder offers this, to check the syntax before a sweep
 
 
-def build(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Kernel:
+def build(problem: ConvProblem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] = ()) -> Kernel:
     """Our tiler chooses whichever of `l=`, `T=` and `i=` the text leaves out."""
     setup = make_setup(problem, gpu, parse_overrides(cfg))
     failures = []
     for tiling in islice(_tilings(setup), _MAX_ATTEMPTS):
         try:
-            return _build_tiling(setup, tiling, cfg)
+            return _build_tiling(setup, tiling, cfg, edits)
         except BadConfig as failure:
             failures.append(failure)
     raise failures[0] if failures else BadConfig(f"no tiling suits this problem with cfg '{cfg}'")
@@ -75,23 +76,23 @@ def _with_tiling(text: str, tiling: Tiling) -> str:
     return " ".join([str(tiling), *[word for word in text.split() if word[:2] not in ("l=", "T=", "i=")]])
 
 
-def _build_tiling(setup: Setup, tiling: Tiling, text: str) -> Kernel:
+def _build_tiling(setup: Setup, tiling: Tiling, text: str, edits: Sequence[Edit] = ()) -> Kernel:
     text = _with_tiling(text, tiling)
     *hopeful, last = configure(setup, tiling)
     for cfg in hopeful:
         try:
-            return _build_config(cfg, text, RESERVED_REGS)
+            return _build_config(cfg, text, RESERVED_REGS, edits)
         except BadConfig:
             continue
     # A tiling that was asked for gets the benefit of the doubt, as there is no other to turn to.
-    return _build_config(last, text, 0 if _forced_tiling(setup) else RESERVED_REGS)
+    return _build_config(last, text, 0 if _forced_tiling(setup) else RESERVED_REGS, edits)
 
 
-def _build_config(cfg: Config, text: str, spare_regs: int) -> Kernel:
+def _build_config(cfg: Config, text: str, spare_regs: int, edits: Sequence[Edit]) -> Kernel:
     plan = make_plan(cfg)
     facts = plan.facts
     cfg = settle(cfg, facts)
-    stages, body = build_stages(cfg, plan, argument_names(cfg))
+    stages, body = build_stages(cfg, plan, argument_names(cfg), edits)
     check_budget(cfg, body, spare_regs)
     if cfg.overrides.prefetch and any(map(_is_legacy_prefetch, find(body, Call))):
         raise BadConfig(f"{cfg.tiling}: p= needs a prefetch without LSC, and there is no such message")

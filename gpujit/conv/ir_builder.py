@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from operator import and_
 from typing import Final
@@ -29,15 +29,18 @@ from gpujit.ir.traverse import find
 from gpujit.ir.types import F32, POINTER, S32, Type
 from gpujit.kernel import Stage
 from gpujit.passes.conv_options import ConvOptions
+from gpujit.passes.pipeline import Edit
 from gpujit.tensor.grid import Grid
 
 _OUTPUT_BUFFERS: Final = frozenset({"c", "x_reduce", "x_reduce_tmp"})  # these outlive the loop
 
 
-def build_stages(cfg: Config, plan: ConvPlan, arguments: Iterable[str]) -> tuple[tuple[Stage, ...], Stmt]:
+def build_stages(
+    cfg: Config, plan: ConvPlan, arguments: Iterable[str], edits: Sequence[Edit] = ()
+) -> tuple[tuple[Stage, ...], Stmt]:
     """The IR after each pass, and the final kernel. `arguments` names the kernel's, in order."""
     body, context = build_ir(cfg, plan, arguments)
-    return run_conv_passes(body, context, _pass_options(cfg, plan))
+    return run_conv_passes(body, context, _pass_options(cfg, plan), edits)
 
 
 def build_ir(cfg: Config, plan: ConvPlan, arguments: Iterable[str]) -> tuple[Stmt, Context]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from gpujit.hw import Arch, Gpu
@@ -29,7 +30,7 @@ from gpujit.passes.lift_alloc import lift_alloc
 from gpujit.passes.merge_slm import merge_slm_buffers
 from gpujit.passes.overflow import fix_int32_overflow
 from gpujit.passes.peephole import optimize_peephole
-from gpujit.passes.pipeline import Step, run_pipeline
+from gpujit.passes.pipeline import Edit, Step, run_pipeline
 from gpujit.passes.send_offsets import lift_buffer_offsets_in_send
 from gpujit.passes.simplify_pass import simplify_pass
 from gpujit.passes.sink_lets import update_loops_for_unrolling
@@ -48,8 +49,8 @@ def conv_pipeline(gpu: Gpu, options: ConvOptions) -> tuple[Step, ...]:
     hoist_masks = partial(hoist_send_masks, reserved_regs=RESERVED_REGS)
     cse = partial(eliminate_common_subexprs, reserved_regs=RESERVED_REGS, gmem_bufs=options.gmem_bufs)
     return (
-        Step("inject_external_var_let", inject_external_var_let),
-        Step("merge_slm_buffers", merge_slm_buffers),
+        Step("inject_external_var_let", inject_external_var_let, required=True),
+        Step("merge_slm_buffers", merge_slm_buffers, required=True),
         Step(
             "inject_simple_slm_buffering",
             partial(inject_simple_slm_buffering, options=options),
@@ -60,22 +61,22 @@ def conv_pipeline(gpu: Gpu, options: ConvOptions) -> tuple[Step, ...]:
             "inject_prefetch_pipeline", partial(inject_prefetch_pipeline, options=options), prefetches_simply
         ),
         Step("inject_slm_reorder", partial(inject_slm_reorder, options=options), has_spare_slm),
-        Step("lift_buffer_offsets_in_send", lift_buffer_offsets_in_send),
+        Step("lift_buffer_offsets_in_send", lift_buffer_offsets_in_send, required=True),
         Step("simplify_pass", simplify_pass),
-        Step("inject_send", inject_send),
-        Step("split_wide_stores", split_wide_stores),
+        Step("inject_send", inject_send, required=True),
+        Step("split_wide_stores", split_wide_stores, required=True),
         Step("lift_alloc", partial(lift_alloc, reuse_headers=options.reuse_headers)),
         Step("lift_send_2d_header_store", lift_send_2d_header_store),
         Step("hoist_send_masks", partial(hoist_masks, label="c_store", share_conjuncts=False)),
         Step("split_shuffle", split_shuffle),
-        Step("fixup_if_conditions", fixup_if_conditions),
+        Step("fixup_if_conditions", fixup_if_conditions, required=True),
         Step("optimize_int64_exprs", optimize_int64_exprs),
         Step("fix_int32_overflow", fix_int32_overflow),
         Step("eliminate_common_subexprs", cse),
         Step("hoist_exprs", partial(hoist_exprs, reserved_regs=RESERVED_REGS)),
         Step("loop_strength_reduce", loop_strength_reduce, unroll),
         Step("optimize_alloc_let", optimize_alloc_let),
-        Step("update_loops_for_unrolling", update_loops_for_unrolling, unroll),
+        Step("update_loops_for_unrolling", update_loops_for_unrolling, unroll, required=True),
         Step("inject_unrolling", partial(inject_unrolling, options=options), unroll),
         Step("hoist_send_masks", partial(hoist_masks, label="compute_loop", share_conjuncts=True)),
         Step("unroll_loops", unroll_loops),
@@ -83,15 +84,17 @@ def conv_pipeline(gpu: Gpu, options: ConvOptions) -> tuple[Step, ...]:
         Step("optimize_alloc_let", optimize_alloc_let),
         Step("optimize_peephole", optimize_peephole, gpu.arch > Arch.XELP),
         Step("optimize_barrier", optimize_barrier),
-        Step("inject_dp4a", inject_dp4a, options.fma == "dp4a"),
+        Step("inject_dp4a", inject_dp4a, options.fma == "dp4a", required=True),
         Step("inject_bank_conflict_attribute", inject_bank_conflict_attribute),
-        Step("verify_buffer_access", _label_and_verify),
+        Step("verify_buffer_access", _label_and_verify, required=True),
     )
 
 
-def run_conv_passes(body: Stmt, context: Context, options: ConvOptions) -> tuple[tuple[Stage, ...], Stmt]:
+def run_conv_passes(
+    body: Stmt, context: Context, options: ConvOptions, edits: Sequence[Edit] = ()
+) -> tuple[tuple[Stage, ...], Stmt]:
     """Every stage, and the final kernel."""
-    stages = run_pipeline(conv_pipeline(context.gpu, options), body, context)
+    stages = run_pipeline(conv_pipeline(context.gpu, options), body, context, edits)
     return stages, stages[-1].body
 
 

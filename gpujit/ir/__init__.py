@@ -1,6 +1,12 @@
-"""The IR: types, expressions, statements, calls, and their text."""
+"""The IR: types, expressions, statements, calls, and their text. docs/ir.md has the grammar."""
 
-import sys
+from gpujit.ir.expr import Expr
+from gpujit.ir.interpreter import allow_deep_recursion
+from gpujit.ir.printer import format_expr, format_stmt
+from gpujit.ir.stmt import Stmt
 
-# Lets and allocs nest one inside the next, thousands deep in an unrolled kernel.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 60_000))
+allow_deep_recursion()
+
+# Nodes show as oneDNN's text. The printer needs every kind of node, so they cannot import it in turn.
+Expr.__repr__ = format_expr  # type: ignore[assignment]
+Stmt.__repr__ = format_stmt  # type: ignore[assignment]

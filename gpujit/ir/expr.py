@@ -98,11 +98,6 @@ class Expr:
             self._key = key._key = key
         return key
 
-    def __repr__(self) -> str:
-        from gpujit.ir.printer import format_expr
-
-        return format_expr(self)
-
     def __bool__(self) -> bool:
         raise TypeError(f"{self} has no truth value until the kernel runs")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
+
+from gpujit.ir.interpreter import collector_paused
 
 INTERNED: Final[dict[tuple[object, ...], Any]] = {}  # each node, by its class and fields
 _caches: Final[list[dict[Any, Any]]] = []
@@ -38,12 +39,7 @@ def forget_unused_nodes(above: int = 20_000) -> None:
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Around the building of a kernel: Python's cycle collector would take a quarter of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    """Around the building of a kernel: frees the nodes of earlier ones, and pauses the cycle collector."""
+    with collector_paused():
         forget_unused_nodes()
         yield
-    finally:
-        if was_enabled:
-            gc.enable()

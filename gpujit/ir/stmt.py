@@ -50,11 +50,6 @@ class Stmt:
     def map_children(self, change: StmtMap) -> Stmt:
         return self
 
-    def __repr__(self) -> str:
-        from gpujit.ir.printer import format_stmt
-
-        return format_stmt(self)
-
 
 class Scope(Stmt):
     """A statement with one body."""

@@ -33,6 +33,14 @@ def verify(root: Stmt) -> None:
     visit(root)
 
 
+def is_well_formed(root: Stmt) -> bool:
+    try:
+        verify(root)
+    except PassError:
+        return False
+    return True
+
+
 def _fault(stmt: Stmt, in_scope: set[Var]) -> str:
     for expr in stmt.exprs:
         if not expr.variables <= in_scope:

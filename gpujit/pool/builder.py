@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Final
 
@@ -11,7 +12,7 @@ from gpujit.hw import Gpu
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import Group
 from gpujit.kernel import Argument, Kernel, Launch
-from gpujit.passes.pipeline import run_pipeline
+from gpujit.passes.pipeline import Edit, run_pipeline
 from gpujit.pool.config import REGS, SIMD, Pool, check_supported, to_3d
 from gpujit.pool.ir_builder import build_ir
 from gpujit.pool.pipeline import POOL_PIPELINE
@@ -24,7 +25,7 @@ from gpujit.tensor.operands import binary_layout
 _CODEGEN_REGS: Final = 6
 
 
-def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:
+def build(problem: PoolProblem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] = ()) -> Kernel:
     """`cuts=N` shrinks the first tiling N times. Without it, we shrink until the kernel fits."""
     wanted = parse_cfg(cfg)
     pool = Pool(problem, gpu)
@@ -33,7 +34,7 @@ def build(problem: PoolProblem, gpu: Gpu, cfg: str = "") -> Kernel:
     cuts = 0
     while tiling is not None:
         if wanted in (None, cuts):
-            kernel = _build_tiled(pool, tiling, f"cuts={cuts}")
+            kernel = _build_tiled(pool, tiling, f"cuts={cuts}", edits)
             regs = peak_regs(kernel.body, gpu.grf_size)
             if regs + (_CODEGEN_REGS if wanted is None else 0) <= REGS:
                 return kernel
@@ -53,9 +54,9 @@ def parse_cfg(cfg: str) -> int | None:
     return int(values[-1]) if values else None
 
 
-def _build_tiled(pool: Pool, tiling: Tiling, cfg: str) -> Kernel:
+def _build_tiled(pool: Pool, tiling: Tiling, cfg: str, edits: Sequence[Edit]) -> Kernel:
     problem = pool.problem
-    stages = run_pipeline(POOL_PIPELINE, *build_ir(pool, tiling))
+    stages = run_pipeline(POOL_PIPELINE, *build_ir(pool, tiling), edits)
     arguments = {"src": Argument(pool.src), "dst": Argument(pool.dst)}
     for i, op in enumerate(problem.attrs.post_ops):
         if isinstance(op, BinaryPostOp):

@@ -14,17 +14,14 @@ from gpujit.passes.send_offsets import lift_buffer_offsets_in_send
 from gpujit.passes.simplify_pass import simplify_pass
 from gpujit.passes.wide_stores import split_wide_stores
 
-POOL_PIPELINE: Final = tuple(
-    Step(run.__name__, run)
-    for run in (
-        inject_external_var_let,
-        simplify_pass,
-        lift_buffer_offsets_in_send,
-        inject_send,
-        split_wide_stores,
-        fix_int32_overflow,
-        eliminate_common_subexprs,
-        simplify_pass,
-        optimize_alloc_let,
-    )
+POOL_PIPELINE: Final = (
+    Step("inject_external_var_let", inject_external_var_let, required=True),
+    Step("simplify_pass", simplify_pass),
+    Step("lift_buffer_offsets_in_send", lift_buffer_offsets_in_send, required=True),
+    Step("inject_send", inject_send, required=True),
+    Step("split_wide_stores", split_wide_stores, required=True),
+    Step("fix_int32_overflow", fix_int32_overflow),
+    Step("eliminate_common_subexprs", eliminate_common_subexprs),
+    Step("simplify_pass", simplify_pass),
+    Step("optimize_alloc_let", optimize_alloc_let),
 )

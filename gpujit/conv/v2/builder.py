@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.context import Context
 from gpujit.kernel import Kernel
-from gpujit.passes.pipeline import run_pipeline
+from gpujit.passes.pipeline import Edit, run_pipeline
 from gpujit.problem import ConvProblem
 
 
@@ -28,13 +29,14 @@ def parse_cfg(cfg: str) -> Descriptor | None:
     return parse_descriptor(text) if text else None
 
 
-def build(problem: ConvProblem, gpu: Gpu, cfg: str = "") -> Kernel:
+def build(problem: ConvProblem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] = ()) -> Kernel:
     """`cfg` is a kernel descriptor; with none, we choose one of our own."""
     wanted, seen = parse_cfg(cfg), read_problem(problem, gpu)
     plan = make_plan(fit(wanted, seen, gpu), gpu) if wanted else _first_plan(seen, gpu)
     desc = plan.desc
     context = Context(gpu, desc.simd, desc.regs)
-    stages = run_pipeline(v2_pipeline(desc), build_ir(plan, list(post_op_steps(problem)), context), context)
+    body = build_ir(plan, list(post_op_steps(problem)), context)
+    stages = run_pipeline(v2_pipeline(desc), body, context, edits)
     return Kernel(
         make_launch(desc, seen, gpu),
         make_arguments(desc, seen),

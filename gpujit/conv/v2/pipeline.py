@@ -32,15 +32,15 @@ def v2_pipeline(desc: Descriptor) -> tuple[Step, ...]:
         inject_slm_reorder, options=ConvOptions(threads=desc.threads), folds_lone_threads=True
     )
     return (
-        Step("fixup_idiv", fixup_idiv),
-        Step("inject_external_var_let", _declare_arguments),
-        Step("merge_slm_buffers", merge_slm_buffers),
+        Step("fixup_idiv", fixup_idiv, required=True),
+        Step("inject_external_var_let", _declare_arguments, required=True),
+        Step("merge_slm_buffers", merge_slm_buffers, required=True),
         Step("inject_slm_reorder", through_slm, slm_is_free),
-        Step("inject_send", inject_send),
+        Step("inject_send", inject_send, required=True),
         Step("simplify_pass", simplify_pass),
         Step("optimize_alloc_let", optimize_alloc_let),
-        Step("split_wide_stores", split_wide_stores),
-        Step("fixup_if_conditions", fixup_if_conditions),
+        Step("split_wide_stores", split_wide_stores, required=True),
+        Step("fixup_if_conditions", fixup_if_conditions, required=True),
         Step("eliminate_common_subexprs", partial(eliminate_common_subexprs, reserved_regs=RESERVED_REGS)),
         Step("inject_bank_conflict_attribute", inject_bank_conflict_attribute),
     )
