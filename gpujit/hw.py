@@ -67,6 +67,7 @@ class Gpu:
     max_slm_bytes: int = 128 * KIB  # of one thread group
     block_2d_base_alignment: int = 64  # in bytes
     block_2d_pitch_alignment: int = 16
+    widest_2d_prefetch: int = 64  # loads and stores span 64 bytes at most on every GPU
 
     @property
     def ip_version(self) -> int:
@@ -82,10 +83,6 @@ class Gpu:
     @property
     def grf_size(self) -> int:
         return 64 if self.arch >= Arch.XEHPC else 32
-
-    @property
-    def has_large_grf(self) -> bool:
-        return self.max_regs > BASE_REGS
 
     @property
     def has_block_2d(self) -> bool:
@@ -163,7 +160,7 @@ _XE3P: Final = Gpu(
     arch=Arch.XE3P, ip=(35, 11), eus=256, l3_bytes=32 * MIB,  # the two sizes are a guess
     has_dpas_forwarding=True, has_fp8_dpas=True, has_fp4_dpas=True, max_regs=512, regs_per_eu=2048,
     subslice_slm_bytes=384 * KIB, max_slm_bytes=384 * KIB,
-    block_2d_base_alignment=4, block_2d_pitch_alignment=4,
+    block_2d_base_alignment=4, block_2d_pitch_alignment=4, widest_2d_prefetch=256,
 )
 
 # Products whose abilities or size give other kernels than the device that stands for their generation.

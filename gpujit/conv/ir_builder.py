@@ -14,7 +14,8 @@ from gpujit.conv.pipeline import run_conv_passes
 from gpujit.conv.plan.parts import BiasSum, ConvPlan, SlmFill
 from gpujit.conv.plan.schedules import bias_view
 from gpujit.conv.post_op_views import conv_post_ops
-from gpujit.emit.dpasw import inject_dpas_atomic, inject_dpasw
+from gpujit.emit.dpas_chains import forward_sums, in_multiplies, mark_atomic
+from gpujit.emit.dpasw import inject_dpasw
 from gpujit.emit.epilogue import build_epilogue
 from gpujit.emit.reorder import reorder_stmt
 from gpujit.emit.schedule import Level, thread_indices
@@ -104,8 +105,11 @@ class _ComputeBuilder:
         store_bias = self._store_bias()
         if self.cfg.fma is Fma.DPASW:
             multiply = self._share_between_pairs(multiply)
+        if self.cfg.gpu.has_dpas_forwarding:
+            multiply = in_multiplies(multiply, forward_sums)
+        multiply = in_multiplies(multiply, mark_atomic)
         # Overrides can ask for both, and then oneDNN forgets to fill the SLM.
-        iteration = seq([fill_slm if prefetch is EMPTY else prefetch, inject_dpas_atomic(multiply)])
+        iteration = seq([fill_slm if prefetch is EMPTY else prefetch, multiply])
 
         clear: list[Stmt] = [Group("c_zero_out", zero_out(self.c, buffers.sizes[self.c]))]
         if "x_reduce" in buffers:

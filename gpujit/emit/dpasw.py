@@ -1,22 +1,18 @@
-"""Rewrites of dpas chains: dpasw, where two fused threads each load half of src2, and {Atomic}."""
+"""dpasw, where two fused threads each load half of src2: `inject_dpasw` in gemm/jit/dsl/ir/pass/dpasw.cpp."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
+from gpujit.emit.dpas_chains import DST, SRC1, SRC2, systolic
 from gpujit.errors import BadConfig
-from gpujit.hw import Arch, Gpu
+from gpujit.hw import Gpu
 from gpujit.ir.expr import Const, Expr, Var, base_of, is_const, offset_of
 from gpujit.ir.funcs import MASK, REGS, WHERE, Dpas, Send
-from gpujit.ir.stmt import EMPTY, Call, Group, Stmt, seq, statements
+from gpujit.ir.stmt import EMPTY, Call, Stmt
 from gpujit.ir.traverse import find, rewrite_stmts
 from gpujit.simplify import simplify
-
-DST: Final = 0
-SRC1: Final = 2
-SRC2: Final = 3
 
 
 class Dpasw(NamedTuple):
@@ -53,7 +49,7 @@ class _Multiply:
 
 def inject_dpasw(gpu: Gpu, body: Stmt, thread_x: Var) -> Dpasw | None:
     """Turn what dpas calls it can into dpasw; None if it can turn none. Threads pair along `thread_x`."""
-    if gpu.arch >= Arch.XEHPC:
+    if not gpu.has_dpasw:
         return None
     loads, multiplies = _match_loads(body, gpu.grf_size)
     permutation: dict[int, int] = {}
@@ -76,12 +72,6 @@ def inject_dpasw(gpu: Gpu, body: Stmt, thread_x: Var) -> Dpasw | None:
     return Dpasw(rewrite_stmts(body, lambda stmt: changes.get(stmt, stmt)), src2_buf, size, moved)
 
 
-def _systolic(stmt: Stmt) -> Dpas | None:
-    if isinstance(stmt, Call) and isinstance(stmt.func, Dpas) and not stmt.func.is_dp4a:
-        return stmt.func
-    return None
-
-
 def _match_loads(body: Stmt, grf_size: int) -> tuple[list[_Load], list[_Multiply]]:
     """Tie each dpas to the message that loads its src2. No multiplies if one is not an exact fit."""
     loads: list[_Load] = []
@@ -94,7 +84,7 @@ def _match_loads(body: Stmt, grf_size: int) -> tuple[list[_Load], list[_Multiply
                 load.shares_with = earlier
             loads.append(load)
             latest[call.arg(REGS)] = load
-        elif (dpas := _systolic(call)) and (source := latest.get(call.arg(SRC2))):
+        elif (dpas := systolic(call)) and (source := latest.get(call.arg(SRC2))):
             if source.size != dpas.src2_size:
                 return loads, []
             multiplies.append(_Multiply(call, dpas, source))
@@ -178,36 +168,3 @@ def _repack(loads: list[_Load], src2_buf: Var, grf_size: int) -> tuple[dict[Stmt
             call = Call(replace(user.dpas, is_dpasw=user.is_wide), user.call.args)
             changes[user.call] = call.with_arg(SRC2, regs[user.src2_shift])
     return changes, size
-
-
-def inject_dpas_atomic(body: Stmt, in_groups: bool = True) -> Stmt:
-    """Mark each dpas that the next one can follow back to back: in `mul` groups, or else in `body`."""
-    if not in_groups:
-        return _chain(body)
-
-    def visit(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Group) and stmt.label == "mul":
-            return stmt.with_body(_chain(stmt.body))
-        return stmt.map_children(visit)
-
-    return visit(body)
-
-
-def _chain(body: Stmt) -> Stmt:
-    stmts = statements(body)
-    chained = list(stmts)
-    for i, (stmt, following) in enumerate(pairwise(stmts)):
-        if (
-            isinstance(stmt, Call)
-            and (shared := _shared_operands(stmt))
-            and shared == _shared_operands(following)
-        ):
-            chained[i] = Call(stmt.func, stmt.args, atomic=True, token=stmt.token)
-    return seq(chained)
-
-
-def _shared_operands(stmt: Stmt) -> tuple[Expr, Var] | None:
-    """What two dpas calls must have in common to form a chain."""
-    if isinstance(stmt, Call) and _systolic(stmt):
-        return stmt.arg(SRC1), base_of(stmt.arg(SRC2))
-    return None

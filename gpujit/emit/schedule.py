@@ -120,6 +120,13 @@ class Schedule:
         """The variables of the views that `var` was made from."""
         return [root for source in self._loops[var].sources for root in self.roots(source.var)] or [var]
 
+    def first_serial_root(self) -> Var | None:
+        """The view's variable behind the outermost serial loop that runs more than once."""
+        for var, loop in self._loops.items():
+            if loop.is_leaf and loop.level is Level.SERIAL and loop.bound > 1:
+                return self.roots(var)[0]
+        return None
+
     def split(self, var: Var, factor: int, outer_name: str = "", inner_name: str = "") -> tuple[Var, Var]:
         """Returns the outer and inner variables. A view's own loop is rounded up to `factor`."""
         loop = self._loops[var]

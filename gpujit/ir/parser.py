@@ -407,9 +407,8 @@ class _StmtParser(_ExprParser):
             raise ValueError("not a statement")
         marks = match[3] or ""
         token = int(marks.partition("$")[2]) if "$" in marks else None
-        self.add(
-            Call(parse_func(match[1], match[4]), tuple(self.several(match[2])), "Atomic" in marks, token)
-        )
+        func, args = parse_func(match[1], match[4]), tuple(self.several(match[2]))
+        self.add(Call(func, args, "Atomic" in marks, token, "Fwd" in marks))
 
     def read_store(self, line: str) -> None:
         left, _, right = line.partition(" = ")

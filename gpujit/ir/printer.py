@@ -170,8 +170,7 @@ class _Printer:
         if isinstance(stmt, Call):
             name, facts = format_func(stmt.func)
             args = ", ".join(["(nil)" if arg is None else show(arg) for arg in stmt.args])
-            if stmt.atomic or stmt.token is not None:
-                marks = ["Atomic"] * stmt.atomic + [f"${stmt.token}"] * (stmt.token is not None)
+            if marks := _marks(stmt):
                 facts = f" {{{', '.join(marks)}}}{facts}"
             add(f"{indent}{name}({args}){facts}")
         elif isinstance(stmt, Store):
@@ -222,3 +221,8 @@ class _Printer:
                 add(f"{indent}{label} {{")
                 self.emit(body, inner, usage)
         add(f"{indent}}}")
+
+
+def _marks(call: Call) -> list[str]:
+    marks = {"Atomic": call.atomic, "Fwd": call.forwards, f"${call.token}": call.token is not None}
+    return [mark for mark, is_set in marks.items() if is_set]

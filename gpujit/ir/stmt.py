@@ -283,9 +283,10 @@ class Call(Stmt):
     args: tuple[Expr | None, ...] = ()  # None prints as (nil)
     atomic: bool = False  # {Atomic}: issued back to back with the next instruction
     token: int | None = None  # {$3}: its scoreboard token
+    forwards: bool = False  # {Fwd}: a dpas that hands its sums straight to the next
 
     def with_args(self, args: Iterable[Expr | None]) -> Call:
-        return Call(self.func, tuple(args), self.atomic, self.token)
+        return Call(self.func, tuple(args), self.atomic, self.token, self.forwards)
 
     def with_arg(self, index: int, value: Expr | None) -> Call:
         return self.with_args((*self.args[:index], value, *self.args[index + 1 :]))
@@ -302,7 +303,7 @@ class Call(Stmt):
 
     def map_exprs(self, change: ExprMap) -> Stmt:
         args = tuple([None if arg is None else change(arg) for arg in self.args])
-        return self if args == self.args else Call(self.func, args, self.atomic, self.token)
+        return self if args == self.args else Call(self.func, args, self.atomic, self.token, self.forwards)
 
 
 def zero_out(buf: Expr, size: int) -> Call:

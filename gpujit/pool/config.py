@@ -61,7 +61,7 @@ class Pool:
     @property
     def masks_batch(self) -> bool:
         """Whether the batch is rounded up past its layout, with masks in place of a branch."""
-        return self.has_small_window and self.gpu.arch >= Arch.XE2
+        return self.has_small_window and self.gpu.arch in (Arch.XE2, Arch.XE3)
 
     @property
     def is_max(self) -> bool:

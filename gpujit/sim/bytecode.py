@@ -80,7 +80,7 @@ LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32 = range(6)
 
 # A message's entry in the tables. One with a single slot has SLOT_STRIDE bytes under each mask bit.
 BUFFER, ACTION, SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, LEAST_ALIGNMENT, MASK_LANES = range(7)
-ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE, PITCH_ALIGNMENT = range(2, 9)
+ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE, PITCH_ALIGNMENT, BASE_ALIGNMENT = range(2, 10)
 
 ELTWISE_ALGORITHMS: Final = (
     *("elu", "tanh", "sqrt", "soft_relu", "logistic", "exp", "gelu_tanh", "gelu_erf", "swish"),
@@ -135,7 +135,7 @@ class Stop(IntEnum):
 
 # The FAULT_DETAIL of ILLEGAL_2D indexes this.
 RULES_2D: Final = (
-    "its base is not a multiple of 64 bytes",
+    "its base is misaligned for this GPU",
     "its surface width or pitch is outside 64 to 2^24 bytes, or its height outside 1 to 2^24 rows",
     "its surface width or x is not a multiple of 4 bytes",
     "its pitch is less than its surface width",

@@ -183,8 +183,8 @@ class SendLowering:
             payload, row = rearranged, block.width * size
             block_stride = row * block.height
             rearranged = rearranged if rearranged.piece else None
-        pitch_alignment = 8 if self.gpu.arch is Arch.XEHPC else 16
-        shape = (size, block.count, block.height, block.width, row, block_stride, pitch_alignment)
+        alignments = self.gpu.block_2d_pitch_alignment, self.gpu.block_2d_base_alignment
+        shape = (size, block.count, block.height, block.width, row, block_stride, *alignments)
         entry = self.asm.table_of((buffer, self._action(send), *shape))
         # A load clears the whole of each row that lies outside the surface.
         payload = payload._replace(
@@ -209,12 +209,14 @@ class SendLowering:
 
 def _broken_rule(send: Send, block: Block2d, gpu: Gpu) -> str:
     size, is_store = send.type.size, send.op is SendOp.STORE
+    width = block.count * block.width * size
     rules = {
         f"{gpu.name} has none": not gpu.has_block_2d,
         "SLM has none": send.slm,
         "its elements have no legal size": size not in (1, 2, 4, 8),
         "it is empty": min(block.count, block.height, block.width) < 1,
-        "it is over 64 bytes wide": block.count * block.width * size > 64,
+        "it is over 64 bytes wide": width > 64
+        and not (send.op is SendOp.PREFETCH and width == gpu.widest_2d_prefetch),
         "it has too many rows": block.height > (8 if is_store else 32),
         "it has too many blocks": block.count > (1 if is_store or block.transpose else 4),
         "a store can neither transpose nor interleave": is_store and (block.vnni or block.transpose),

@@ -196,7 +196,7 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
 def _broken_rule(message: Any, base: int, header: Any) -> int:
     """An index into RULES_2D, or -1."""
     width, height, pitch = header[2] + 1, header[3] + 1, header[4] + 1
-    if base & 63:
+    if base & (message[bc.BASE_ALIGNMENT] - 1):
         return 0
     if min(width, pitch) < 64 or height < 1 or max(width, height, pitch) > 1 << 24:
         return 1

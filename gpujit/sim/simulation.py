@@ -129,7 +129,7 @@ class Simulation:
         limits = [
             ("threads in a group", prod(launch.threads), gpu.max_tg_size(launch.regs, launch.simd), 0),
             ("thread groups", prod(launch.groups), 2**48, 0),
-            ("registers", launch.regs, 256 if gpu.has_large_grf else 128, 0),
+            ("registers", launch.regs, gpu.max_regs, 0),
             ("bytes of SLM", slm, gpu.max_slm_bytes if self.final else _MAX_SLM_BYTES, 0),
             ("bytes of registers", register_bytes * self.final, launch.regs * gpu.grf_size, line),
         ]

@@ -13,7 +13,7 @@ from math import prod
 from typing import Final, NamedTuple
 
 from gpujit.conv.problem import Conv
-from gpujit.hw import Gpu
+from gpujit.hw import BASE_REGS, Gpu
 from gpujit.ir.layout import Layout
 from gpujit.kernel import Triple, WalkOrder
 from gpujit.problem import Quantization
@@ -160,7 +160,7 @@ class Setup:
 
     @property
     def default_regs(self) -> int:
-        return 256 if self.gpu.has_large_grf and self.fma.is_systolic else 128
+        return self.gpu.max_regs if self.fma.is_systolic else BASE_REGS
 
     def tensor(self, name: str) -> Tensor:
         return {"src": self.src, "wei": self.wei, "dst": self.dst}[name]

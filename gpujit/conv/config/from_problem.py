@@ -23,7 +23,7 @@ from gpujit.conv.problem import (
     tensor_type,
 )
 from gpujit.errors import BadConfig, Declined
-from gpujit.hw import Arch, Gpu
+from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Block, Layout
 from gpujit.ir.types import BF16, F16, F32, F64, S8, TF32
 from gpujit.problem import Attributes, Axis, ConvProblem, Direction, Quantization
@@ -94,11 +94,16 @@ def _set_up(problem: ConvProblem, gpu: Gpu, overrides: Overrides, given: GivenLa
         **tensors,
         bia=_bias(conv),
         zero_points=ZeroPoints(),
-        global_reduction=not conv.attrs.deterministic if atomics is None else atomics,
+        global_reduction=_may_use_atomics(conv, gpu) if atomics is None else atomics,
         bwd_d_optimize=overrides.bwd_d_optimize or _bwd_d_optimize(conv),
         pad_slm=overrides.pad_slm is not False,
         pad_blocks=pad_blocks,
     )
+
+
+def _may_use_atomics(conv: Conv, gpu: Gpu) -> bool:
+    """`init_global_reduction`."""
+    return not conv.attrs.deterministic and (conv.acc_type is not F64 or gpu.has_f64_atomics)
 
 
 def _fma(conv: Conv, gpu: Gpu, forced: Fma | None) -> Fma:
@@ -106,7 +111,7 @@ def _fma(conv: Conv, gpu: Gpu, forced: Fma | None) -> Fma:
     int8 = is_int8(a) and is_int8(b)
     usable = []
     if gpu.has_systolic and (int8 or (is_fp8(a) and is_fp8(b)) or (a is b and a in (F16, BF16, TF32))):
-        usable = [Fma.DPAS] if gpu.arch >= Arch.XEHPC else [Fma.DPASW, Fma.DPAS]
+        usable = [Fma.DPASW, Fma.DPAS] if gpu.has_dpasw else [Fma.DPAS]
     usable += [Fma.DP4A] * int8 + [Fma.MAD] * (int8 or a is b or bool(usable))
     if forced and forced not in usable:
         raise BadConfig(f"fma={forced.value}: {gpu.name} cannot multiply {a} by {b} with it")

@@ -16,8 +16,8 @@ from gpujit.errors import BadConfig
 def configure(setup: Setup, tiling: Tiling) -> list[Config]:
     """The configurations to try in turn: with 128 registers where that keeps the GPU as full, then 256."""
     regs = setup.overrides.regs or setup.default_regs
-    if regs > 128 and not setup.gpu.has_large_grf:
-        raise BadConfig(f"regs={regs}: {setup.gpu.name} has 128 registers")
+    if regs > setup.gpu.max_regs:
+        raise BadConfig(f"regs={regs}: {setup.gpu.name} has {setup.gpu.max_regs} registers")
     for rule in broken_rules(setup, tiling, regs):
         raise BadConfig(f"{tiling}: {rule}")
     cfg = _configure(setup, tiling, regs)

@@ -149,7 +149,7 @@ _KEYS: Final[dict[str, tuple[str, Callable[[str], object]]]] = {
     "T": ("tg", _blocks),
     "i": ("iter", _blocks),
     "u": ("unroll", _blocks),
-    "regs": ("regs", _one_of(128, 256)),
+    "regs": ("regs", _one_of(128, 256, 512)),
     "simd": ("simd", _one_of(8, 16, 32)),
     "fma": ("fma", _member(Fma)),
     "P": ("pipeline", _pipeline),

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 from gpujit.conv.problem import Conv, is_fp8, is_int8
 from gpujit.errors import Declined, Unimplemented
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.types import BF16, F16, F32, F64, S8, S32, U8
-from gpujit.problem import Attributes, BinaryPostOp, SumPostOp
+from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, SumPostOp
 
 
 def check_supported(conv: Conv, gpu: Gpu) -> None:
-    for reasons in (_shape(conv), _types(conv, gpu), _attributes(conv), _scales(conv), _zero_points(conv)):
-        for reason in reasons:
-            raise Declined(reason)
+    for reason in chain(
+        _shape(conv), _types(conv, gpu), _attributes(conv, gpu), _scales(conv), _zero_points(conv)
+    ):
+        raise Declined(reason)
     problem = conv.original
     if conv.attrs.stochastic and problem.dst_type.is_int:
         raise Unimplemented("stochastic rounding to integers")
@@ -52,7 +54,7 @@ def _types(conv: Conv, gpu: Gpu) -> Iterator[str]:
             yield f"backward by weights cannot make a {bia} bias from {src}"
 
 
-def _attributes(conv: Conv) -> Iterator[str]:
+def _attributes(conv: Conv, gpu: Gpu) -> Iterator[str]:
     attrs, problem = conv.attrs, conv.original
     plain = Attributes(fpmath=attrs.fpmath, acc_mode=attrs.acc_mode, deterministic=attrs.deterministic)
     if attrs != plain and not conv.is_fwd:
@@ -63,6 +65,9 @@ def _attributes(conv: Conv) -> Iterator[str]:
         yield f"the accumulation mode is {attrs.acc_mode}"
     if any(isinstance(op, BinaryPostOp) and op.alg == "select" for op in attrs.post_ops):
         yield "the select post-op is not supported"
+    has_tanh = any(isinstance(op, EltwisePostOp) and op.alg == "tanh" for op in attrs.post_ops)
+    if has_tanh and gpu.has_dg2_workarounds and gpu.eus <= 128:
+        yield "oneDNN avoids the tanh post-op on DG2 with 128 EUs or fewer"
     sums = [op for op in attrs.post_ops if isinstance(op, SumPostOp)]
     if sums and (sums[0].type or problem.dst_type).size != problem.dst_type.size:
         yield "the type of the sum post-op differs in size from that of dst"

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple, TypeAlias
 from gpujit.arith import round_up_pow2
 from gpujit.conv.config.fields import Fma
 from gpujit.conv.problem import Conv, default_mad_block, is_small, tensor_dims, tensor_type
-from gpujit.emit.send.block_2d import BASE_ALIGNMENT, is_legal_surface
+from gpujit.emit.send.block_2d import is_legal_surface
 from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.layout import Layout
@@ -73,7 +73,8 @@ def loads_nchw(conv: Conv, gpu: Gpu, name: str, given: Layout | None) -> bool:
         return False
     d, h, w = (axis.input if name == "src" else axis.output for axis in conv.axes.values())
     size, channels = tensor_type(conv.original, name).size, tensor_dims(conv.original, name)[1]
-    return is_legal_surface(gpu, size, w, channels, d * h * w) and d * h * w * size % BASE_ALIGNMENT == 0
+    pitch = d * h * w
+    return is_legal_surface(gpu, size, w, channels, pitch) and pitch * size % gpu.block_2d_base_alignment == 0
 
 
 def _matches(conv: Conv, name: str, given: Layout | None, tag: str) -> bool:
@@ -116,7 +117,7 @@ def _activations_tag(conv: Conv, gpu: Gpu, fma: Fma, name: str) -> str:
     type_ = conv.c_type if is_output else conv.b_type if conv.is_bwd_w and name == "dst" else conv.a_type
     channels = conv.ic if name == "src" else conv.oc
     # An output is laid out for the instruction that the next convolution is likely to use.
-    likely_dot_product = type_.size == 1 or (type_.size == 2 and gpu.has_systolic)
+    likely_dot_product = type_.size == 1 or (type_.size == 2 and gpu.arch > Arch.XELP)
     dot_product = likely_dot_product if is_output and not conv.is_dw else fma.is_dot_product
     block = _channel_block(dot_product, type_, conv.g if conv.is_dw else channels)
     if conv.g > 1 and not conv.is_dw:

@@ -96,7 +96,7 @@ def _cache_blocked(
     setup: Setup, tiling: Tiling, grid: Blocks, regs: int, default: list[_Step]
 ) -> list[_Step] | None:
     conv, gpu = setup.conv, setup.gpu
-    if conv.is_dw or gpu.arch is Arch.XEHPG or grid.elems <= gpu.groups_per_wave(regs, tiling.tg.elems):
+    if conv.is_dw or gpu.has_dg2_workarounds or grid.elems <= gpu.groups_per_wave(regs, tiling.tg.elems):
         return None
     if _fits_cache(setup, tiling, grid) or not _fits_cache(setup, tiling, Blocks()):
         return None

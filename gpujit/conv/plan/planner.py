@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from gpujit.conv.config.fields import Config, Fma
 from gpujit.conv.plan.direct_view import DirectView, find_direct_view
-from gpujit.conv.plan.fma import NotVectorizable, plan_fma
+from gpujit.conv.plan.fma import FmaPlan, NotVectorizable, plan_fma
 from gpujit.conv.plan.fma_layouts import accumulator_type, fma_layout, gemm_dim
 from gpujit.conv.plan.parts import (
     BIAS_DIMS,
@@ -22,11 +22,11 @@ from gpujit.conv.plan.slm_layout import pad_slm_layout
 from gpujit.conv.zero_points import plan_zero_points
 from gpujit.emit.send import DpasOperand, Hint2d, SendPlan, hint_2d, plan_prefetch, plan_send
 from gpujit.errors import BadConfig, OverBudget
-from gpujit.hw import Arch
+from gpujit.hw import CACHE_LINE, Arch
 from gpujit.ir.expr import ZERO
 from gpujit.ir.funcs import SendOp
-from gpujit.ir.layout import DIMS, Layout
-from gpujit.ir.types import F32, TF32
+from gpujit.ir.layout import DIMS, UNKNOWN, Layout
+from gpujit.ir.types import F32, F64, TF32
 from gpujit.tensor.grid import Grid, Region, split
 from gpujit.tensor.view import View
 
@@ -102,7 +102,9 @@ class _Planner:
 
     def _attempt(self) -> ConvPlan | BadConfig:
         try:
-            return self._fit_registers(self._draft())
+            plan = self._fit_registers(self._draft())
+            self._check_dpas_rows(plan.fma)
+            return plan
         except NotVectorizable as failure:
             for operand in self.operands:
                 operand.vectorized = failure.kind if gemm_dim(operand.name, failure.kind) else ""
@@ -124,6 +126,7 @@ class _Planner:
             raise _VnniMismatch("the 2D loads of A and B permute K differently")
         self._check_k_order(a.layout, b.layout)
         fma = plan_fma(cfg, schedule, a.layout, b.layout)
+        self._check_f64_atomics(fma)
         self._check_k_slicing(fma.c_layout)
         zero_points = plan_zero_points(
             cfg, schedule, a.layout, b.layout, fma.c_layout, self.operands[0].loaded_2d
@@ -184,8 +187,28 @@ class _Planner:
             return None
         region, grid = self._share(operand.group_view.pseudo_vlayout())
         view = operand.group_view.sub(region.tile, region.start)
+        if self.cfg.gpu.widest_2d_prefetch > CACHE_LINE:
+            view = self._reaching_ahead(view)
         send = plan_prefetch(self.cfg.gpu, view, hint=self._hint_2d(operand, view, SendOp.PREFETCH))
         return None if send is None else PrefetchPlan(grid, send)
+
+    def _reaching_ahead(self, view: View) -> View:
+        """Lengthen the rows of a prefetch to the widest message, if the next iterations read the rest.
+
+        From `maybe_extend_prefetch_thread_view_to_256_bytes`, with its two slips: it takes the outermost
+        loop for the innermost, and it looks up the length of a row in A even when it prefetches B.
+        """
+        blocks, widest = view.pseudo_vlayout().blocks, self.cfg.gpu.widest_2d_prefetch
+        if len(blocks) < 2:
+            return view
+        row, rows = blocks[:2]
+        row_bytes = row.size * view.type.size
+        whole_row_bytes = self.schedule.views["a"].vdims.get(row.dim, 1) * view.type.size
+        has_gaps = row.stride == 1 and rows.stride is not UNKNOWN and rows.stride > row.size
+        is_read_next = view.var_of(row.dim) is self.schedule.first_serial_root()
+        if has_gaps and is_read_next and row_bytes < widest <= whole_row_bytes:
+            return view.sub({**view.vdims, row.dim: widest // row_bytes * row.size})
+        return view
 
     def _load_slm(self, operand: _Operand, layout: Layout) -> RegisterLoad:
         view = View.of(layout).sub(operand.region.tile, operand.region.start)
@@ -227,6 +250,21 @@ class _Planner:
         tile = {new: region.tile.get(old, 1) for old, new in names.items()}
         start = {new: region.start.get(old, ZERO) for old, new in names.items()}
         return BiasSum(loaded, total.normalize().make_dense(), Region(tile, start))
+
+    def _check_dpas_rows(self, fma: FmaPlan) -> None:
+        """From Xe3p on, A must start on a register, so no more of K can follow an odd count of rows."""
+        if self.cfg.gpu.arch < Arch.XE3P or not fma.fma.is_systolic:
+            return
+        rows, depth = fma.block["m"], fma.layouts["a"].elems(gemm_dim("a", "k"))
+        if rows > 1 and rows % 2 and fma.block["k"] != depth:
+            raise _Unworkable(f"a dpas of {rows} rows would leave the next part of A misaligned")
+
+    def _check_f64_atomics(self, fma: FmaPlan) -> None:
+        """Without f64 atomics, oneDNN loops on compare-and-swap, and trusts that only with 8 lanes."""
+        c = fma.c_layout
+        is_emulated = c.type is F64 and not self.cfg.gpu.has_f64_atomics
+        if is_emulated and self.schedule.slices_k_across_groups and c.elems() % 8:
+            raise _Unworkable(f"{self.cfg.gpu.name} cannot add C ({c}) to memory atomically")
 
     def _check_k_order(self, a: Layout, b: Layout) -> None:
         """A and B must run through K in the same order. For mad, oneDNN lets two swapped blocks pass."""

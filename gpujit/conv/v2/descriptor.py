@@ -11,11 +11,13 @@ from typing import Final
 from gpujit.conv.problem import LAYOUT_DIMS
 from gpujit.conv.v2.dims import BWD_W, PROPAGATIONS, SHAPE_DIMS, TENSORS, Propagation
 from gpujit.errors import BadConfig
+from gpujit.hw import Arch
 from gpujit.ir.layout import DIMS, Tile, format_tile, parse_sizes
 from gpujit.ir.types import F32, S32, Type, find_type
 from gpujit.kernel import Triple
 from gpujit.tensor.tags import tag_blocks
 
+_INSTRUCTION_SETS: Final = [arch.label.lower() for arch in Arch if arch >= Arch.XEHPC]
 _REQUIRED: Final = ("prop", "src", "wei", "dst", "fma", "simd", "regs", "iter")
 _DEFAULTS: Final = {  # in the order of oneDNN's `Command:`
     "hw": "", "prop": "", "dw": "0", "bias": "undef", "src": "", "wei": "", "dst": "", "fma": "", "simd": "",
@@ -178,7 +180,7 @@ def parse_descriptor(text: str) -> Descriptor:
         regs=int(words.choice("regs", "128", "256")),
         iter=iter_tile,
         loops=loops,
-        hw=words.choice("hw", "xehpc", "xe2", "xe3") if words["hw"] else "",
+        hw=words.choice("hw", *_INSTRUCTION_SETS) if words["hw"] else "",
         is_dw=is_dw,
         bias=None if words["bias"] == "undef" else words.type("bias", words["bias"]),
         iter_outer=outer,

@@ -10,7 +10,7 @@ from typing import Final
 
 from gpujit.conv.v2.descriptor import Descriptor
 from gpujit.conv.v2.registers import packed, reblocked, starts_with
-from gpujit.emit.dpasw import inject_dpas_atomic
+from gpujit.emit.dpas_chains import mark_atomic
 from gpujit.errors import BadConfig
 from gpujit.ir.expr import Expr, Var
 from gpujit.ir.funcs import Dpas, Mad
@@ -81,7 +81,7 @@ class Multiply:
         if desc.fma == "dpas":
             dpas = Dpas(desc.simd, _DEPTH, _ROWS, c.type, b.type, a.type)
             calls = seq([Call(dpas, (z, z, y, x)) for x, y, z in zip(*operands, strict=True)])
-            return inject_dpas_atomic(calls, in_groups=False)
+            return mark_atomic(calls)
         a_stride = a.blocks[0].stride if tile.get("g", 1) > 1 else 0
         mad = Mad(desc.simd, c.type, a.type, b.type, a_stride, b.blocks[0].stride)
         return seq([Call(mad, (z, z, x, y)) for x, y, z in zip(*operands, strict=True)])

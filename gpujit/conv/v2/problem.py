@@ -171,7 +171,7 @@ def fit(desc: Descriptor, problem: Problem, gpu: Gpu) -> Descriptor:
         values.update(ic=1, oc=1)
     if desc.prop is BWD_D:
         values.update(sd=1, sh=1, sw=1)
-    desc = replace(desc, hw=gpu.name, tags=tags, values=values)
+    desc = replace(desc, hw=gpu.arch.label.lower(), tags=tags, values=values)
     desc = replace(desc, bias=original.bia_type and (desc.acc_type if desc.stream_k else original.bia_type))
     for unmet in requirements_of(desc, gpu).unmet(problem.shape):
         raise BadConfig(f"the v2 descriptor does not fit this problem: {unmet}")

@@ -16,14 +16,12 @@ from gpujit.conv.v2.requirements import Requirements
 from gpujit.conv.v2.tensors import Run
 from gpujit.conv.v2.view import Mask, Plane, View
 from gpujit.emit.send.block_2d import (
-    BASE_ALIGNMENT,
     MAX_SURFACE,
     MIN_SURFACE_WIDTH,
     DpasOperand,
     Hint2d,
     block_counts,
     fit_block,
-    pitch_alignment,
     x_alignment,
 )
 from gpujit.errors import BadConfig
@@ -212,7 +210,7 @@ def plan_2d(
     row, rows = plane.row, plane.rows
     if row.size % hint.width or hint.width % x_alignment(type_.size):
         return None
-    counts = block_counts(op, False, hint.width * type_.size)
+    counts = block_counts(gpu, op, False, hint.width * type_.size)
     count = next(count for count in counts if row.size // hint.width % count == 0)
     payload = _payload_2d(type_, surface, hint, count, gpu.grf_size // type_.size)
     repeats = [(row.dim, row.size // (hint.width * count)), (rows.dim, rows.size // hint.height)]
@@ -269,8 +267,8 @@ def _is_legal(gpu: Gpu, surface: Surface, base: Expr, type_size: int, reqs: Requ
         reqs.is_within(width, MIN_SURFACE_WIDTH, MAX_SURFACE)
         and reqs.is_within(pitch, MIN_SURFACE_WIDTH, MAX_SURFACE)
         and reqs.divides(4, width)
-        and reqs.divides(pitch_alignment(gpu), pitch)
-        and reqs.divides_each_term(BASE_ALIGNMENT, base)
+        and reqs.divides(gpu.block_2d_pitch_alignment, pitch)
+        and reqs.divides_each_term(gpu.block_2d_base_alignment, base)
         and reqs.divides_each_term(x_alignment(type_size), surface.x)
     )
 

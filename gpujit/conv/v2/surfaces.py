@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from gpujit.conv.v2.descriptor import Descriptor
 from gpujit.conv.v2.dims import TENSORS, stride_name
 from gpujit.conv.v2.requirements import Bound, Requirements
-from gpujit.emit.send.block_2d import BASE_ALIGNMENT, MAX_SURFACE, MIN_SURFACE_WIDTH, pitch_alignment
+from gpujit.emit.send.block_2d import MAX_SURFACE, MIN_SURFACE_WIDTH
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
 
@@ -62,11 +62,11 @@ def _require_surface(desc: Descriptor, tensor: str, gpu: Gpu, reqs: Requirements
         reqs.add(Bound(row, "at least", MIN_SURFACE_WIDTH // size))
         reqs.add(Bound(row, "at most", MAX_SURFACE // size))
     reqs.add(_multiple([width], 4))  # oneDNN asks in elements for what the GPU needs in bytes
-    reqs.add(_multiple(pitch, pitch_alignment(gpu) // size))
+    reqs.add(_multiple(pitch, gpu.block_2d_pitch_alignment // size))
 
     others = [dim for dim in order if dim not in (width, height)]
     if tag.is_strided:
         for dims in ([width], *[strides[dim] for dim in others]):
-            reqs.add(_multiple(dims, BASE_ALIGNMENT))
+            reqs.add(_multiple(dims, gpu.block_2d_base_alignment))
     elif moving := [strides[dim] for dim in others if reqs.values.get(dim) != 1]:
-        reqs.add(_multiple(frozenset.intersection(*moving), BASE_ALIGNMENT // size))
+        reqs.add(_multiple(frozenset.intersection(*moving), gpu.block_2d_base_alignment // size))

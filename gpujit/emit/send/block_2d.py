@@ -6,15 +6,16 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
-from gpujit.hw import Arch, Gpu
+from gpujit.hw import Gpu
 from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import UNKNOWN
 from gpujit.ir.types import Type
 from gpujit.tensor.view import View
 
-BASE_ALIGNMENT: Final = 64  # bytes, as are the next two
+# Hardware limits, in bytes.
 MIN_SURFACE_WIDTH: Final = 64
 MAX_SURFACE: Final = 1 << 24
+_MAX_MESSAGE_WIDTH: Final = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +39,6 @@ def x_alignment(type_size: int) -> int:
     return max(4, type_size) // type_size
 
 
-def pitch_alignment(gpu: Gpu) -> int:
-    return 8 if gpu.arch is Arch.XEHPC else 16
-
-
 def is_legal_surface(gpu: Gpu, type_size: int, width: int, height: int, pitch: int) -> bool:
     width_bytes, pitch_bytes = width * type_size, pitch * type_size
     return (
@@ -49,15 +46,16 @@ def is_legal_surface(gpu: Gpu, type_size: int, width: int, height: int, pitch: i
         and width % x_alignment(type_size) == 0
         and height <= MAX_SURFACE
         and MIN_SURFACE_WIDTH <= pitch_bytes < MAX_SURFACE
-        and pitch_bytes % pitch_alignment(gpu) == 0
+        and pitch_bytes % gpu.block_2d_pitch_alignment == 0
     )
 
 
-def block_counts(op: SendOp, transpose: bool, row_bytes: int) -> list[int]:
+def block_counts(gpu: Gpu, op: SendOp, transpose: bool, row_bytes: int) -> list[int]:
     """How many blocks one message can hold side by side, the most first."""
     if op is SendOp.STORE or transpose:
         return [1]
-    return [count for count in (4, 2, 1) if count * row_bytes <= 64]
+    wide = gpu.widest_2d_prefetch if op is SendOp.PREFETCH else None  # no width between the two is legal
+    return [n for n in (4, 2, 1) if n * row_bytes <= _MAX_MESSAGE_WIDTH or n * row_bytes == wide]
 
 
 def has_fixed_strides(view: View) -> bool:

@@ -6,7 +6,6 @@ from functools import partial
 
 from gpujit.arith import div_up
 from gpujit.emit.send.block_2d import (
-    BASE_ALIGNMENT,
     MIN_SURFACE_WIDTH,
     Hint2d,
     block_counts,
@@ -37,7 +36,7 @@ def plan_2d(access: Access, hint: Hint2d, constraints: Constraints) -> ListedPla
         return None
     use_xy = all(tlayout.inner_block(dim, skip_outer=False) == tlayout.elems(dim) for dim in (x_dim, y_dim))
     extents = (tlayout.elems(x_dim), tlayout.elems(y_dim)) if use_xy else (row.size, rows.size)
-    counts = block_counts(access.op, hint.transpose, hint.width * view.type.size)
+    counts = block_counts(access.gpu, access.op, hint.transpose, hint.width * view.type.size)
     count = next(count for count in counts if row.size % (count * hint.width) == 0)
     if (block := _fit_block(access, hint, count, *extents, rows.stride, use_xy)) is None:
         return None
@@ -58,7 +57,7 @@ def plan_2d(access: Access, hint: Hint2d, constraints: Constraints) -> ListedPla
         if use_xy:
             position |= {x_dim: ZERO, y_dim: ZERO}
         where = simplify(tlayout.byte_offset_at(position), constraints)
-        if mask is None or max_const_factor(where, constraints) % BASE_ALIGNMENT:
+        if mask is None or max_const_factor(where, constraints) % access.gpu.block_2d_base_alignment:
             return None
         if not can_prove(eq(x % x_alignment(view.type.size), 0), constraints):
             break  # oneDNN keeps the messages so far and loses the rest
@@ -74,14 +73,14 @@ def _fit_block(
     if width * type_size < MIN_SURFACE_WIDTH:
         # Several narrow rows can pass for one, at the cost of permuting them.
         folded, remainder = divmod(MIN_SURFACE_WIDTH, width * type_size)
-        most = block_counts(access.op, hint.transpose, hint.width * type_size)[0]
+        most = block_counts(access.gpu, access.op, hint.transpose, hint.width * type_size)[0]
         if not hint.vnni or remainder or hint.height % folded or folded > most:
             return None
         count = folded
     width, height, pitch = width * folded, height // folded, pitch * folded
     if not is_legal_surface(access.gpu, type_size, width, height, pitch):
         return None
-    if use_xy and pitch * type_size % BASE_ALIGNMENT:
+    if use_xy and pitch * type_size % access.gpu.block_2d_base_alignment:
         return None
     extents = Int(width), Int(height), Int(pitch)
     return Block2d(count, hint.height // folded, hint.width, hint.vnni, hint.transpose, extents)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import gcd
 
 from gpujit.arith import round_up, round_up_pow2
 from gpujit.emit.send.alignment import address_alignment, position_alignment, start_alignments
 from gpujit.emit.send.block_2d import (
-    BASE_ALIGNMENT,
     MIN_SURFACE_WIDTH,
     Hint2d,
     block_counts,
@@ -83,7 +83,7 @@ def fit_surface(access: Access, hint: Hint2d, bounds: list[Bound]) -> Surface | 
         if len(y_vdims) < 2 or sum(map(view_dims.count, y_vdims)) > 1 or height % y_stride:
             return None
         height //= y_stride
-    counts = block_counts(access.op, hint.transpose, hint.width * type_size)
+    counts = block_counts(access.gpu, access.op, hint.transpose, hint.width * type_size)
     across, down = row.size // hint.width, rows.size // hint.height
     if folded := hint.vnni_permute_factor:
         if use_xy or MIN_SURFACE_WIDTH % (width * type_size) or height % folded or folded > counts[0]:
@@ -95,7 +95,9 @@ def fit_surface(access: Access, hint: Hint2d, bounds: list[Bound]) -> Surface | 
     width, height, pitch = width * folded, height // folded, rows.stride * folded
     if not is_legal_surface(access.gpu, type_size, width, height, pitch):
         return None
-    if not _is_aligned(view, blocks, y_stride) or (use_xy and not _is_x_aligned(view, x_dim, hint.width)):
+    if _base_alignment(view, blocks, y_stride) % access.gpu.block_2d_base_alignment:
+        return None
+    if use_xy and not _is_x_aligned(view, x_dim, hint.width):
         return None
     for bound in bounds:
         if bound.dim in (x_dim, y_dim):
@@ -114,17 +116,18 @@ def fit_surface(access: Access, hint: Hint2d, bounds: list[Bound]) -> Surface | 
     return Surface(block, use_xy, x_dim, y_dim, y_stride, across, down, layout)
 
 
-def _is_aligned(view: View, blocks: tuple[Block, ...], y_stride: int) -> bool:
+def _base_alignment(view: View, blocks: tuple[Block, ...], y_stride: int) -> int:
+    """A number of bytes that divides the address of every surface of the view."""
     row, rows, *outer = blocks
     offset = view.tlayout.offset
     if not isinstance(offset, Int):
-        return False
+        return 1
     starts = {**start_alignments(view), row.dim: 0, rows.dim: 0}
     addresses = [offset.value * view.type.size, address_alignment(view, starts)]
     addresses += [block.stride * view.type.size for block in outer]
     if y_stride != 1:
         addresses.append(address_alignment(view, {**starts, rows.dim: 1}))
-    return all(address % BASE_ALIGNMENT == 0 for address in addresses)
+    return gcd(*addresses)
 
 
 def _is_x_aligned(view: View, x_dim: str, block_width: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import count
 
 from gpujit.hw import Arch, Gpu
@@ -44,6 +45,6 @@ class Tokens:
             else:
                 return stmt
             # A statement that occurs twice keeps its first token, even if that has since changed hands.
-            return assigned.setdefault(stmt, Call(func, stmt.args, stmt.atomic, self._take(holder)))
+            return assigned.setdefault(stmt, replace(stmt, token=self._take(holder)))
 
         return visit(root)

@@ -1,6 +1,7 @@
 import pytest
 
-from gpujit.emit.dpasw import inject_dpas_atomic, inject_dpasw
+from gpujit.emit.dpas_chains import forward_sums, in_multiplies, mark_atomic
+from gpujit.emit.dpasw import inject_dpasw
 from gpujit.hw import GPUS
 from gpujit.ir.expr import Int, Var, buffer
 from gpujit.ir.funcs import WHERE, Dpas, Send, SendOp
@@ -66,6 +67,14 @@ def test_left_alone(gpu, message):
 def test_atomic_chains_end_where_src1_changes():
     dp4a = Dpas(8, 1, 1, S32, S8, S8)
     calls = [dpas(0, 0, 0), dpas(256, 0, 256), dpas(512, 256, 0), dpas(768, 256, 256), dpas(0, 256, 0, dp4a)]
-    marked = inject_dpas_atomic(Group("mul", seq(calls)))
+    marked = in_multiplies(Group("mul", seq(calls)), mark_atomic)
     assert [call.atomic for call in marked.body.stmts] == [True, False, True, False, False]
-    assert not any(call.atomic for call in inject_dpas_atomic(Group("other", seq(calls))).body.stmts)
+    assert not any(call.atomic for call in in_multiplies(Group("other", seq(calls)), mark_atomic).body.stmts)
+
+
+def test_a_dpas_moves_up_to_take_the_sums_of_the_last_on_its_accumulator():
+    calls = [dpas(0, 0, 0), dpas(256, 0, 256), dpas(0, 256, 512), dpas(256, 256, 768), dpas(0, 512, 1024)]
+    chained = mark_atomic(forward_sums(seq(calls))).stmts
+    assert [call.args for call in chained] == [calls[i].args for i in (0, 2, 1, 3, 4)]
+    assert [call.forwards for call in chained] == [True, False, True, False, False]
+    assert [call.atomic for call in chained] == [True, True, True, False, False]
