@@ -57,6 +57,7 @@ def _lower_deconvolution(deconv: DeconvProblem) -> Lowering:
         src_strides=deconv.dst_strides,
         wei_strides=tuple(wei_strides),
         dst_strides=deconv.src_strides,
+        for_deconvolution=True,
     )
     elsewhere = ("bia",) if "bia" in deconv.outputs else ()
     return Lowering(conv, {"src": "dst", "dst": "src"}, {"wei": (oc, ic)}, elsewhere)

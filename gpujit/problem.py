@@ -254,6 +254,7 @@ class WeightedProblem(_Problem):
 @dataclass(frozen=True, slots=True)
 class ConvProblem(WeightedProblem):
     driver: ClassVar[str] = "conv"
+    for_deconvolution: bool = False  # only then may backward by data have a bias and attributes
 
     @property
     def primitive(self) -> Primitive:

@@ -7,7 +7,7 @@ from typing import Final
 
 from gpujit.arith import round_up_pow2
 from gpujit.conv.config.fields import Config, Setup, Tensor
-from gpujit.conv.problem import pad_states
+from gpujit.conv.problem import pad_states, tensor_dims
 from gpujit.ir.expr import ZERO
 from gpujit.ir.types import F32
 from gpujit.kernel import Argument, ZeroPointTable
@@ -43,14 +43,14 @@ def argument_names(setup: Setup) -> list[str]:
 
 def arguments(cfg: Config) -> dict[str, Argument]:
     """Those whose layout the problem alone does not fix."""
-    conv = cfg.conv
+    conv, output = cfg.conv, cfg.conv.operands[2]
     adds_up = conv.is_bwd_w and any(conv.gemm_dim(dim) == "k" for dim in cfg.grid)
     found = {"src": _argument(cfg.src), "wei": _argument(cfg.wei, adds_up), "dst": _argument(cfg.dst)}
     if cfg.bia:
         found["bia"] = _argument(cfg.bia, adds_up or (conv.is_bwd_w and cfg.slm.b))
     for index, op in enumerate(conv.attrs.post_ops):
         if isinstance(op, BinaryPostOp):
-            layout = binary_layout(op, conv.original.dst_shape, cfg.dst.described)
+            layout = binary_layout(op, tensor_dims(conv.original, output), cfg.tensor(output).described)
             found[f"binary_rhs_{index}"] = Argument(layout)
     return found
 
@@ -64,6 +64,7 @@ def zero_point_table(setup: Setup) -> ZeroPointTable | None:
         return None
     if setup.zero_points.conv_precalc:
         return ZeroPointTable(layout)
-    channels = max(round_up_pow2(setup.dst.layout.elems("b") * setup.dst.layout.elems("c")), 16)
+    output = setup.tensor(setup.conv.operands[2]).layout
+    channels = max(round_up_pow2(output.elems("b") * output.elems("c")), 16)
     states = prod(map(pad_states, setup.conv.original.axes))
     return ZeroPointTable(layout.with_offset(ZERO), F32.size * channels * states + _TABLE_SLACK)

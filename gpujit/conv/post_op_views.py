@@ -8,7 +8,7 @@ from functools import partial
 from gpujit.arith import div_up
 from gpujit.conv.config.fields import Config
 from gpujit.conv.config.normalization import normalize_activations, normalize_mask
-from gpujit.conv.problem import pad_states
+from gpujit.conv.problem import pad_states, tensor_dims
 from gpujit.emit.gemm import GemmSchedule
 from gpujit.emit.post_ops import Compensation, Output, PostOps, plan_post_ops
 from gpujit.errors import Declined
@@ -24,7 +24,7 @@ def conv_post_ops(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
     output = Output(
         view=schedule.views["c"],
         buf=arguments[name],
-        sizes={"src": problem.src_shape, "wei": problem.wei_shape, "dst": problem.dst_shape}[name],
+        sizes=tensor_dims(problem, name),
         layout=cfg.tensor(name).described,
         normalize=partial(normalize_activations, conv=conv, groups=conv.g),
         mask_dims=partial(normalize_mask, conv=conv),
@@ -36,6 +36,7 @@ def conv_post_ops(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
         bias=None if conv.is_bwd_w else problem.bia_type,
         compensation=_compensation(cfg, schedule, arguments),
         dirties_padding=conv.with_bias or cfg.zero_points.wei is not None,
+        is_dst=conv.is_fwd,
     )
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Literal, TypeAlias
 
-from gpujit.ir.types import F32, Type
-from gpujit.problem import Attributes, Axis, ConvProblem
+from gpujit.errors import Declined
+from gpujit.ir.types import F32, S8, Type
+from gpujit.problem import Attributes, Axis, ConvProblem, Direction
 
 TensorName: TypeAlias = Literal["src", "wei", "dst"]
 
@@ -65,6 +66,11 @@ class Conv:
     @property
     def is_fp8(self) -> bool:
         return is_fp8(self.original.src_type) or is_fp8(self.original.wei_type)
+
+    @property
+    def input_type(self) -> Type:
+        """The type of the activations that are read, which scales and zero points call src."""
+        return tensor_type(self.original, unswapped_operands(self.original)[0])
 
     @property
     def is_small_ic(self) -> bool:
@@ -163,3 +169,24 @@ def pad_states(axis: Axis, limited: bool = True) -> int:
     if axis.input > axis.extent:
         states = 1 + min(last_start, axis.padding) + max(axis.right_padding, 0)
     return min(states, axis.padding + min(axis.input, axis.extent)) if limited else states
+
+
+def zero_point_problem(problem: ConvProblem) -> ConvProblem:
+    """The nested convolution that fills a zero-point table, without its attributes.
+
+    It has stride 1, and meets each way of overlapping the padding once. Backward by data takes the sizes
+    of the forward case for its own input and output, so oneDNN can create it only where the two are equal.
+    From `prepare_zp_precompute` (conv/jit/config.cpp) and ../gpu_zero_points_conv.cpp.
+    """
+    axes = tuple(
+        Axis(min(axis.extent, axis.input), pad_states(axis), axis.kernel, 1, axis.padding, axis.dilation)
+        for axis in problem.axes
+    )
+    if any(axis.right_padding < 0 or axis.output < 1 for axis in axes):
+        raise Declined("the convolution that precomputes the zero points would have negative padding")
+    nested = replace(problem, mb=1, axes=axes, bia_type=None, attrs=Attributes())
+    if problem.direction.is_forward:
+        return replace(nested, direction=Direction.FWD_D, src_type=S8, dst_type=F32)
+    if any(axis.input != axis.output for axis in axes):
+        raise Declined("the convolution that precomputes the zero points would have inconsistent sizes")
+    return replace(nested, src_type=F32, dst_type=S8)

@@ -114,10 +114,12 @@ def plan_post_ops(
     bias: Type | None = None,
     compensation: Compensation | None = None,
     dirties_padding: bool = False,
+    is_dst: bool = True,
 ) -> PostOps:
     """`arguments` has the kernel's buffers and host scalars by name.
 
-    `dirties_padding` says that the padding may be non-zero whatever the attributes are.
+    `dirties_padding` says that the padding may be non-zero whatever the attributes are. `is_dst` is false
+    for backward by data, whose padded batch oneDNN overlooks, as it looks for one in dst alone.
     """
     ops = PostOps(output)
 
@@ -175,11 +177,11 @@ def plan_post_ops(
         ops.steps.append(STOCHASTIC_ROUND)
 
     is_padded = any(map(output.is_padded, range(len(output.sizes))))
-    ops.restores_padding = is_padded and (dirties_padding or _attributes_dirty_padding(attrs, output))
+    ops.restores_padding = is_padded and (dirties_padding or _attributes_dirty_padding(attrs, output, is_dst))
     return ops
 
 
-def _attributes_dirty_padding(attrs: Attributes, output: Output) -> bool:
+def _attributes_dirty_padding(attrs: Attributes, output: Output, is_dst: bool) -> bool:
     view = output.view
     padded = [(axis, size) for axis, (dim, size) in enumerate(view.vdims.items()) if view.is_masked(dim)]
     for op in attrs.post_ops:
@@ -196,7 +198,7 @@ def _attributes_dirty_padding(attrs: Attributes, output: Output) -> bool:
             case PreluPostOp():
                 return False  # oneDNN looks no further
     return bool(
-        (attrs.src_zero_points and output.is_padded(0))
+        (attrs.src_zero_points and is_dst and output.is_padded(0))
         or (attrs.dst_zero_points and not attrs.dst_zero_points.mask and output.is_padded(1))
         or (attrs.dst_scales and attrs.dst_scales.mask)
     )

@@ -40,7 +40,10 @@ class Pool:
 
     @cached_property
     def user_dst(self) -> Layout:
-        return blocked_like(self.user_src, self.problem.dst_type, self.problem.dst_shape)
+        problem = self.problem
+        if problem.dst_tag == "any":
+            return blocked_like(self.user_src, problem.dst_type, problem.dst_shape)
+        return user_layout(problem.dst_type, problem.dst_shape, problem.dst_tag)
 
     @cached_property
     def src(self) -> Layout:

@@ -18,15 +18,15 @@ from gpujit.conv.problem import (
     is_fp8,
     is_int8,
     is_small,
-    pad_states,
     tensor_dims,
     tensor_type,
+    zero_point_problem,
 )
 from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Block, Layout
-from gpujit.ir.types import BF16, F16, F32, F64, S8, TF32
-from gpujit.problem import Attributes, Axis, ConvProblem, Direction, Quantization
+from gpujit.ir.types import BF16, F16, F32, F64, TF32
+from gpujit.problem import Attributes, ConvProblem, Quantization
 from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout, user_layout
 
 
@@ -196,7 +196,7 @@ def _tensor(conv: Conv, name: str, tags: Tags, given: Layout | None) -> Tensor:
 def _bias(conv: Conv) -> Tensor | None:
     if (type_ := conv.original.bia_type) is None:
         return None
-    user = tag_layout(type_, [conv.original.oc], "a")
+    user = tag_layout(type_, [conv.original.ic if conv.is_bwd_d else conv.original.oc], "a")
     compute = user.retype(F32) if conv.is_bwd_w and type_.size < 4 else user
     return _with_normalized(conv, "bia", compute, user, Tags("a", "a"), None)
 
@@ -220,33 +220,21 @@ def _zero_points(setup: Setup, free_weights: bool) -> ZeroPoints:
     if free_weights and points.src.mask == 0:
         table = _compensation_layout(setup, None).with_offset(setup.wei.user.size_bytes() // F32.size)
         return replace(points, reorder_precalc=True, precalc_layout=table)
-    tiny = prod(problem.src_shape[2:]) <= 16 and prod(problem.wei_shape[2:]) <= 1
+    tiny = prod(tensor_dims(problem, setup.conv.operands[0])[2:]) <= 16 and prod(problem.wei_shape[2:]) <= 1
     if problem.mb >= 64 and not tiny:
         return replace(points, conv_precalc=True, precalc_layout=_compensation_layout(setup, points.src))
     return points
 
 
 def _compensation_layout(setup: Setup, src_zero_points: Quantization | None) -> Layout:
-    """The output of the nested convolution that meets each way of overlapping the padding once."""
-    problem = setup.conv.original
-    axes = tuple(
-        Axis(min(axis.extent, axis.input), pad_states(axis), axis.kernel, 1, axis.padding, axis.dilation)
-        for axis in problem.axes
-    )
-    if any(axis.right_padding < 0 or axis.output < 1 for axis in axes):
-        raise Declined("the convolution that precomputes the zero points would have negative padding")
+    """The layout in which the nested convolution leaves the zero-point table."""
     nested = replace(
-        problem,
-        mb=1,
-        axes=axes,
-        direction=Direction.FWD_D,
-        src_type=S8,
-        dst_type=F32,
-        bia_type=None,
-        attrs=Attributes(src_zero_points=src_zero_points),
+        zero_point_problem(setup.conv.original), attrs=Attributes(src_zero_points=src_zero_points)
     )
+    output = setup.conv.operands[2]
     given = {"src": None, "wei": as_described(setup.wei.user), "dst": None}
     try:
-        return as_described(_set_up(nested, setup.gpu, replace(setup.overrides, tags={}), given).dst.user)
+        nested_setup = _set_up(nested, setup.gpu, replace(setup.overrides, tags={}), given)
     except Declined:
-        return user_layout(F32, nested.dst_shape, "axb")  # what the OpenCL reference kernel chooses
+        return user_layout(F32, tensor_dims(nested, output), "axb")  # the OpenCL reference kernel's choice
+    return as_described(nested_setup.tensor(output).user)

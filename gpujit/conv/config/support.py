@@ -57,7 +57,7 @@ def _types(conv: Conv, gpu: Gpu) -> Iterator[str]:
 def _attributes(conv: Conv, gpu: Gpu) -> Iterator[str]:
     attrs, problem = conv.attrs, conv.original
     plain = Attributes(fpmath=attrs.fpmath, acc_mode=attrs.acc_mode, deterministic=attrs.deterministic)
-    if attrs != plain and not conv.is_fwd:
+    if attrs != plain and not (conv.is_fwd or (conv.is_bwd_d and problem.for_deconvolution)):
         yield "a backward convolution takes no post-ops, scales or zero points"
     if attrs != plain and conv.acc_type is F64:
         yield "f64 takes no post-ops, scales or zero points"
@@ -69,12 +69,10 @@ def _attributes(conv: Conv, gpu: Gpu) -> Iterator[str]:
     if has_tanh and gpu.has_dg2_workarounds and gpu.eus <= 128:
         yield "oneDNN avoids the tanh post-op on DG2 with 128 EUs or fewer"
     sums = [op for op in attrs.post_ops if isinstance(op, SumPostOp)]
-    if sums and (sums[0].type or problem.dst_type).size != problem.dst_type.size:
+    if sums and (sums[0].type or conv.c_type).size != conv.c_type.size:
         yield "the type of the sum post-op differs in size from that of dst"
     for op in sums:
-        if op.zero_point and not (
-            is_int8(problem.src_type) and (op.type or problem.dst_type) in (S8, U8, S32)
-        ):
+        if op.zero_point and not (is_int8(conv.input_type) and (op.type or conv.c_type) in (S8, U8, S32)):
             yield "a sum post-op with a zero point needs int8 src and integer dst"
 
 
@@ -96,7 +94,7 @@ def _scales(conv: Conv) -> Iterator[str]:
 
 def _zero_points(conv: Conv) -> Iterator[str]:
     src, wei, dst = conv.attrs.src_zero_points, conv.attrs.wei_zero_points, conv.attrs.dst_zero_points
-    if (src or wei or dst) and not is_int8(conv.original.src_type):
+    if (src or wei or dst) and not is_int8(conv.input_type):
         yield "zero points need int8 src"
     for name, points in (("src", src), ("dst", dst)):
         if points and points.mask not in (0, 2):

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from gpujit.conv.zero_points.compensation import Compensation
 from gpujit.conv.zero_points.masks import Masks
-from gpujit.conv.zero_points.shared import GROUP, KW, OUTPUT, describe, simd_widths, starts_with
+from gpujit.conv.zero_points.shared import GROUP, KW, describe, simd_widths, starts_with
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
 from gpujit.ir.expr import Expr, Load, Ternary, broadcast
@@ -19,8 +19,6 @@ from gpujit.ir.layout import Layout, Tile, dim_index
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, seq, store
 from gpujit.ir.types import S16, S32
-
-_CHANNEL_DIMS: Final = {"b": GROUP, "c": OUTPUT}  # C's (ngcdhw) and the compensation's
 
 
 class _Term(NamedTuple):
@@ -34,6 +32,7 @@ class _Term(NamedTuple):
 class Application:
     c: Layout
     c_dims: dict[str, list[str]]  # the dimensions of C that each operand supplies
+    channel_dims: dict[str, str]  # from the groups and channels of C to those of the compensation
     simd_dim: str
     simd: int
     b_parts: int = 1
@@ -41,11 +40,12 @@ class Application:
     split_size: int = 0  # of a subtile along `split_dim`; 0 if there are none
 
     @staticmethod
-    def plan(gpu: Gpu, sums: Layout, c: Layout, c_dims: dict[str, list[str]]) -> Application:
+    def plan(gpu: Gpu, sums: Layout, c: Layout, c_dims: dict[str, list[str]], kept: str) -> Application:
+        channel_dims = {"b": GROUP, "c": kept}
         for simd in simd_widths(gpu):
-            for c_dim, dim in _CHANNEL_DIMS.items():
+            for c_dim, dim in channel_dims.items():
                 if starts_with(sums, dim, simd) and starts_with(c, c_dim, simd):
-                    return Application(c, c_dims, c_dim, simd)
+                    return Application(c, c_dims, channel_dims, c_dim, simd)
         raise BadConfig(f"compensation in layout {sums} cannot be applied to {c}")
 
     def split(self, operand: str, factor: int) -> Application | None:
@@ -81,7 +81,7 @@ class Application:
         kws = range(compensation.layout.elems(KW))
 
         def terms(start: Tile) -> list[_Term]:
-            channel = {dim: start.get(c_dim, 0) for c_dim, dim in _CHANNEL_DIMS.items()}
+            channel = {dim: start.get(c_dim, 0) for c_dim, dim in self.channel_dims.items()}
             return [
                 _Term(
                     sums_buf[compensation.offset({**channel, KW: kw})],

@@ -9,9 +9,8 @@ from enum import Enum
 from gpujit.arith import div_up, round_up
 from gpujit.conv.zero_points.shared import (
     GROUP,
-    INPUT,
     KW,
-    OUTPUT,
+    Channels,
     GetBuffer,
     WeightsPosition,
     describe,
@@ -45,24 +44,26 @@ class Compensation:
     src: Layout
     wei: Layout
     layout: Layout
+    summed: str  # the dimension of the weights that the sums run over
     kind: Kind
     simd_dim: str
     simd: int
     parts: int = 1  # subtiles of B
 
     @staticmethod
-    def plan(gpu: Gpu, points: Layout, src: Layout, wei: Layout) -> Compensation:
-        kept = [(dim, size) for dim, size, _ in wei.blocks if dim != INPUT]
+    def plan(gpu: Gpu, points: Layout, src: Layout, wei: Layout, channels: Channels) -> Compensation:
+        output, summed = channels
+        kept = [(dim, size) for dim, size, _ in wei.blocks if dim != summed]
         layout = Layout.dense(S32, kept).normalize()
-        if wei.type.bits == 8 and wei.blocks and wei.blocks[0][:2] == (INPUT, 4):
+        if wei.type.bits == 8 and wei.blocks and wei.blocks[0][:2] == (summed, 4):
             kind = Kind.PACKED_COMMON if points.elems() == 1 else Kind.PACKED_PER_CHANNEL
             for simd in (16, 8):
-                if starts_with(wei, OUTPUT, simd, index=1):
-                    return Compensation(gpu, points, src, wei, layout, kind, OUTPUT, simd)
-        for kind, dim in ((Kind.WORDS_BY_GROUP, GROUP), (Kind.WORDS_BY_OUTPUT, OUTPUT)):
+                if starts_with(wei, output, simd, index=1):
+                    return Compensation(gpu, points, src, wei, layout, summed, kind, output, simd)
+        for kind, dim in ((Kind.WORDS_BY_GROUP, GROUP), (Kind.WORDS_BY_OUTPUT, output)):
             for simd in simd_widths(gpu):
                 if starts_with(wei, dim, simd):
-                    return Compensation(gpu, points, src, wei, layout, kind, dim, simd)
+                    return Compensation(gpu, points, src, wei, layout, summed, kind, dim, simd)
         raise BadConfig(f"zero points cannot be compensated with the weights in layout {wei}")
 
     @property
@@ -116,9 +117,9 @@ class Compensation:
             )
         for start in starts:
             total = sums[self.offset(start)]
-            for channel in range(0, self.wei.elems(INPUT), 4 if self.is_packed else 1):
+            for channel in range(0, self.wei.elems(self.summed), 4 if self.is_packed else 1):
                 point = points[self.points.byte_index({"a": start.get(GROUP, 0), "b": channel})]
-                weights = wei[self.wei.byte_index({**start, INPUT: channel}) % wei_size]
+                weights = wei[self.wei.byte_index({**start, self.summed: channel}) % wei_size]
                 stmts += self._accumulate(get_buffer, total, point, weights)
             if scales_after:
                 scale = broadcast(Load(self.points.type, points), self.simd)
@@ -131,7 +132,7 @@ class Compensation:
         if wei_point is None:
             return store(total, 0, broadcast(0, simd))
         left = broadcast(-position.ic_start, simd) + broadcast(position.ic, simd)
-        channels = Binary(Op.MIN, left, broadcast(self.wei.elems(INPUT), simd))
+        channels = Binary(Op.MIN, left, broadcast(self.wei.elems(self.summed), simd))
         value = Binary(Op.MAX, channels, broadcast(0, simd)) * broadcast(Load(S16, wei_point), simd)
         return store(total, 0, value, mask=position.kw_mask(self.wei.type, start.get(KW, 0), simd), fill=True)
 

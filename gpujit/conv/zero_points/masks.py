@@ -91,7 +91,7 @@ class Masks:
         vectors = [
             (dim, simd)
             for dim, size in sizes.items()
-            if (var := view.var_of(dim)).name in ("mb", "ow")
+            if (var := view.var_of(dim)).name in ("mb", "ow", "iw")
             and not any(var in test.position.base.variables for test in tests)
             for simd in simd_widths(gpu)
             if size >= simd

@@ -17,7 +17,7 @@ from gpujit.conv.zero_points.operands import (
     fill_like_src,
     fill_like_wei,
 )
-from gpujit.conv.zero_points.shared import GROUP, INPUT, GetBuffer, WeightsPosition
+from gpujit.conv.zero_points.shared import BACKWARD, FORWARD, GROUP, IC, GetBuffer, WeightsPosition
 from gpujit.emit.gemm import GemmSchedule
 from gpujit.emit.send import SendPlan, plan_send
 from gpujit.errors import BadConfig
@@ -115,17 +115,19 @@ def plan_zero_points(
     if given.src and not (given.reorder_precalc or given.conv_precalc):
         points = Layout.row_major(given.src.type, (1, 1))
         if given.src.mask:
+            # A reproduced fault: backward by data also indexes the zero points by ic, though it sums over oc.
             region = schedule.thread_region(schedule.views["b"], relative=False)
-            points = Layout.row_major(given.src.type, (region.tile[GROUP], region.tile[INPUT]))
-            points = points.with_offset(as_expr(region.start[GROUP]) * cfg.conv.ic + region.start[INPUT])
+            points = Layout.row_major(given.src.type, (region.tile[GROUP], region.tile[IC]))
+            points = points.with_offset(as_expr(region.start[GROUP]) * cfg.conv.ic + region.start[IC])
         load = plan_send(gpu, View.of(points), SendOp.LOAD)
-        compensation = Compensation.plan(gpu, load.reg_layout, a_layout, b_layout)
+        channels = FORWARD if cfg.conv.is_fwd else BACKWARD
+        compensation = Compensation.plan(gpu, load.reg_layout, a_layout, b_layout, channels)
         view = schedule.views["a"]
         masks = Masks.plan(
             gpu, view, schedule.thread_region(view, relative=False).start, a_layout, cfg.padded
         )
         c_dims = {"a": schedule.dims_of_kind("c", "m"), "b": schedule.dims_of_kind("c", "n")}
-        application = Application.plan(gpu, compensation.layout, c_layout, c_dims)
+        application = Application.plan(gpu, compensation.layout, c_layout, c_dims, channels.kept)
         # A 2D message fills with zeros whatever we ask, and dpasw shares A between threads.
         can_fill = not (given.wei or a_loads_2d or cfg.fma is Fma.DPASW) and a_layout.type.bits == 8
         is_one_byte = points.elems() == 1 and points.type is S8

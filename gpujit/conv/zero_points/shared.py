@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Final, NamedTuple, TypeAlias
 
 from gpujit.conv.problem import is_small
 from gpujit.emit.gemm import GemmSchedule
@@ -19,9 +19,20 @@ GetBuffer: TypeAlias = Callable[[str, int], Var]  # by name, grown to so many by
 
 # Dimensions of the weights (goidhw) and of their compensation.
 GROUP: Final = "a"
-OUTPUT: Final = "b"
-INPUT: Final = "c"
+OC: Final = "b"
+IC: Final = "c"
 KW: Final = "f"
+
+
+class Channels(NamedTuple):
+    """Which channels of the weights are the output's, and which are summed over."""
+
+    kept: str
+    summed: str
+
+
+FORWARD: Final = Channels(kept=OC, summed=IC)
+BACKWARD: Final = Channels(kept=IC, summed=OC)
 
 
 def simd_widths(gpu: Gpu) -> tuple[int, ...]:
@@ -56,8 +67,8 @@ class WeightsPosition:
     def of(schedule: GemmSchedule) -> WeightsPosition:
         view = schedule.views["b"]
         outside = Level.KERNEL_GRID, Level.SERIAL, Level.THREAD_GROUP
-        ic_start, kw_start = (schedule.expand(view.var_of(dim), outside) for dim in (INPUT, KW))
-        return WeightsPosition(ic_start, view.vdims[INPUT], kw_start, view.vdims[KW])
+        ic_start, kw_start = (schedule.expand(view.var_of(dim), outside) for dim in (IC, KW))
+        return WeightsPosition(ic_start, view.vdims[IC], kw_start, view.vdims[KW])
 
     def kw_mask(self, type_: Type, kw: int, simd: int) -> Expr | None:
         """With few channels, `kw` is part of the tile and so may be padded: whether this one is real."""
