@@ -18,7 +18,7 @@ def round_up_pow2(value: int) -> int:
 
 
 def round_down_pow2(value: int) -> int:
-    return 1 << value.bit_length() - 1 if value > 0 else 0
+    return 1 << (value.bit_length() - 1) if value > 0 else 0
 
 
 def is_pow2(value: int) -> bool:

@@ -1,4 +1,7 @@
-"""What the builder and the passes of one kernel share."""
+"""What the builder and the passes of one kernel share.
+
+In oneDNN: `ir_context_t` (gemm/jit/dsl/ir/ir.hpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Orders that libstdc++ leaves in oneDNN's output: that of a hash table, and ties in `std::sort`."""
+"""Orders that libstdc++ leaves in oneDNN's output: that of a hash table, and ties in `std::sort`.
+
+In oneDNN: `compute_hash` (gemm/jit/dsl/ir/core.hpp).
+"""
 
 from __future__ import annotations
 
@@ -15,14 +18,21 @@ from gpujit.ir.types import Type
 T = TypeVar("T")
 
 _WORD: Final = (1 << 64) - 1
+# libstdc++'s: the constants of its string hash, and the sizes through which a table grows.
 _MURMUR_FACTOR, _MURMUR_SEED = 0xC6A4A7935BD1E995, 0xC70F6907
 _BUCKET_COUNTS: Final = (13, 29, 59, 127, 257, 541, 1109, 2357, 5087, 10273, 20753, 42043, 85229)
+
+# A hash takes in the values of oneDNN's enums of operators and of types, so these keep their order.
 _NEG_NUMBER: Final = 1
-_OPS: Final = "+ - * / % << >> min max < <= > >= != == && || ^ prelu add3 mad div_up idiv imod"
-_OP_NUMBER: Final = {Op(text): number for number, text in enumerate(_OPS.split(), 2)}
+_OPS: Final = (
+    Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR, Op.MIN, Op.MAX,
+    Op.LT, Op.LE, Op.GT, Op.GE, Op.NE, Op.EQ, Op.AND, Op.OR, Op.XOR,
+    Op.PRELU, Op.ADD3, Op.MAD, Op.DIV_UP, Op.IDIV, Op.IMOD,
+)  # fmt: skip
+_OP_NUMBER: Final = {op: number for number, op in enumerate(_OPS, 2)}
 _KINDS: Final = "bool u4 s4 u8 s8 u16 s16 u32 s32 u64 s64 f4_e3m0 f4_e2m1 bf8 hf8 bf16 f16 tf32 f32 f64"
 _KIND_NUMBER: Final = {kind: number for number, kind in enumerate(_KINDS.split(), 1)}
-_INSERTION_SORT_LENGTH: Final = 16
+_INSERTION_SORT_LENGTH: Final = 16  # libstdc++ partitions only longer ranges
 
 _hashes: Final[dict[Expr, int]] = node_cache()
 
@@ -121,12 +131,16 @@ def std_sort(items: list[T], ranks: dict[T, float]) -> list[T]:
     return sorted(items, key=ranks.__getitem__)
 
 
+def _median_of_three(rank: list[float], a: int, b: int, c: int) -> int:
+    """The index of the middle rank, with ties broken as libstdc++ breaks them."""
+    low, high = (a, b) if rank[a] < rank[b] else (b, a)
+    if rank[high] < rank[c]:
+        return high
+    return c if rank[low] < rank[c] else low
+
+
 def _partition(items: list[T], rank: list[float], begin: int, end: int) -> int:
-    a, b, c = begin + 1, (begin + end) // 2, end - 1
-    if rank[a] < rank[b]:
-        median = b if rank[b] < rank[c] else c if rank[a] < rank[c] else a
-    else:
-        median = a if rank[a] < rank[c] else c if rank[b] < rank[c] else b
+    median = _median_of_three(rank, begin + 1, (begin + end) // 2, end - 1)
     pivot = rank[median]
     items[begin], items[median] = items[median], items[begin]
     rank[begin], rank[median] = pivot, rank[begin]

@@ -22,8 +22,10 @@ def numpy_type(type_: Type) -> np.dtype[Any]:
         raise ValueError(f"NumPy cannot store {type_} packed")
     if type_.kind in _IN_EXTENSION:
         return np.dtype(getattr(import_module(_EXTENSION), _IN_EXTENSION[type_.kind]))
-    letter = "f" if type_.is_float else "i" if type_.is_signed else "u"
-    return np.dtype(f"{letter}{type_.base.size}")
+    size = type_.base.size
+    if type_.is_float:
+        return np.dtype(f"f{size}")
+    return np.dtype(f"i{size}" if type_.is_signed else f"u{size}")
 
 
 def float_limits(type_: Type) -> Any:

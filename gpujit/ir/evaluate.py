@@ -56,6 +56,12 @@ def _apply(expr: Expr, operands: list[int]) -> int:
             return a if cond else b
         case Ptr(), [base, offset]:
             return base + offset
-        case Ternary(op), [a, b, c]:
-            return a + b + c if op is Op.ADD3 else a + b * c if op is Op.MAD else divmod(a, b)[op is Op.IMOD]
+        case Ternary(Op.ADD3), [a, b, c]:
+            return a + b + c
+        case Ternary(Op.MAD), [a, b, c]:
+            return a + b * c
+        case Ternary(Op.IDIV), [a, b, _]:
+            return a // b
+        case Ternary(Op.IMOD), [a, b, _]:
+            return a % b
     raise ValueError(f"{expr} cannot be evaluated")

@@ -3,6 +3,9 @@
 A class constructs exactly the node asked for. Python's operators (`+ - * // % << >> & | ^ < <= > >=`
 and unary minus) and the lower-case functions also fold a node whose operands are all constant, as
 oneDNN's operators do, and nothing more: `x + 0` stays as it is.
+
+In oneDNN: `expr_impl_t` (gemm/jit/dsl/ir/core.hpp); `const_fold_non_recursive`
+(gemm/jit/dsl/ir/pass/simplify.cpp).
 """
 
 from __future__ import annotations
@@ -245,7 +248,7 @@ class Neg(Expr):
         if (self := INTERNED.get(fields := (cls, a))) is None:
             promoted = a.type.is_int and a.type.size < 4
             type_ = S32.x(a.type.lanes) if promoted else a.type
-            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * is_const(a))
+            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE if is_const(a) else 0)
             self.a = a
         return self
 
@@ -320,7 +323,7 @@ class Select(Expr):
 
     def __new__(cls, cond: Expr, a: Expr, b: Expr) -> Select:
         if (self := INTERNED.get(fields := (cls, cond, a, b))) is None:
-            holds = HOLDS_FOLDABLE * isinstance(cond, Const)
+            holds = HOLDS_FOLDABLE if isinstance(cond, Const) else 0
             self = cls._create(fields, common_type(a.type, b.type), (cond, a, b), holds)
             self.cond, self.a, self.b = cond, a, b
         return self
@@ -337,7 +340,7 @@ class Cast(Expr):
 
     def __new__(cls, type_: Type, a: Expr, saturate: bool = False) -> Cast:
         if (self := INTERNED.get(fields := (cls, type_, a, saturate))) is None:
-            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE * isinstance(a, Const))
+            self = cls._create(fields, type_, (a,), HOLDS_FOLDABLE if isinstance(a, Const) else 0)
             self.a, self.saturate = a, saturate
         return self
 

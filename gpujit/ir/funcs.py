@@ -1,4 +1,9 @@
-"""What a call can invoke: messages, multiplies, reorders, reductions, eltwise and the builtins."""
+"""What a call can invoke: messages, multiplies, reorders, reductions, eltwise and the builtins.
+
+In oneDNN: `send_t` (gemm/jit/dsl/ir/send.hpp); `dpas_t`, `mad_t` (gemm/jit/dsl/ir/fma.hpp); `reorder_t`
+(gemm/jit/dsl/ir/reorder.hpp); `reduce_t` (gemm/jit/dsl/ir/reduce.hpp); `eltwise_t` (jit/ir/eltwise.hpp);
+`builtin_t` (gemm/jit/dsl/ir/core.hpp).
+"""
 
 from __future__ import annotations
 

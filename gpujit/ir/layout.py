@@ -2,6 +2,8 @@
 
 A tile gives a size to each dimension and a coordinate gives a position. Both are plain dicts, in
 which a missing dimension has size 1 and position 0. oneDNN walks them in sorted order of name.
+
+In oneDNN: `layout_t` (gemm/jit/include/gemmstone/dsl/tensor.hpp).
 """
 
 from __future__ import annotations
@@ -135,8 +137,12 @@ class Layout:
     def __str__(self) -> str:
         text, dense_stride = "", 1
         for dim, size, stride in self.blocks:
-            mark = "?" if stride is UNKNOWN else "" if stride == dense_stride else "*"
-            text = f"{size}{dim if len(dim) == 1 else f'<{dim}>'}{mark}{text}"
+            name = dim if len(dim) == 1 else f"<{dim}>"
+            if stride is UNKNOWN:
+                name += "?"
+            elif stride != dense_stride:
+                name += "*"
+            text = f"{size}{name}{text}"
             dense_stride = stride * size
         text = f"{text}:{self.type}" if self.blocks else f"(scalar:{self.type})"
         return text if self.offset is ZERO else f"{text} offset: {self.offset}"

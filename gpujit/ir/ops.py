@@ -1,4 +1,7 @@
-"""The operators of the IR, and what they compute on constants."""
+"""The operators of the IR, and what they compute on constants.
+
+In oneDNN: `op_kind_t` (gemm/jit/dsl/ir/core.hpp).
+"""
 
 from __future__ import annotations
 

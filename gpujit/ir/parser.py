@@ -46,6 +46,7 @@ from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, seq
 from gpujit.ir.types import HWORD, OWORD, POINTER, S32, U16, U32, U64, Type, find_type, parse_type
 
+# Our limits on input, which keep every traversal of it within the recursion limit.
 MAX_EXPR_DEPTH: Final = 1_000
 MAX_SCOPE_DEPTH: Final = 8_000
 

@@ -1,4 +1,7 @@
-"""The IR in oneDNN's syntax. `@{...}` annotations add what oneDNN's own printer leaves out."""
+"""The IR in oneDNN's syntax. `@{...}` annotations add what oneDNN's own printer leaves out.
+
+In oneDNN: `ir_printer_t` (gemm/jit/dsl/ir/ir.cpp).
+"""
 
 from __future__ import annotations
 
@@ -103,8 +106,10 @@ def _spell_func(func: Func) -> tuple[str, list[str]]:
             facts = [f"dst={func.dst_type} src1={func.src1_type} src2={func.src2_type}"]
             if isinstance(func, Mad):
                 return f"madx{func.simd}", [*facts, f"strides={func.src1_stride},{func.src2_stride}"]
-            shape = "dp4a" if func.is_dp4a else f"dpas{'w' * func.is_dpasw}{func.depth}x{func.rows}"
-            return f"{shape}.x{func.simd}", facts
+            if func.is_dp4a:
+                return f"dp4a.x{func.simd}", facts
+            name = "dpasw" if func.is_dpasw else "dpas"
+            return f"{name}{func.depth}x{func.rows}.x{func.simd}", facts
         case Reorder(src, dst) | Reduce(src, dst):
             facts = [
                 f"{side}_strides={','.join(str(block.stride) for block in reversed(layout.blocks))}"
@@ -121,18 +126,27 @@ def _spell_func(func: Func) -> tuple[str, list[str]]:
 
 
 def _spell_send(send: Send) -> tuple[str, list[str]]:
-    facts = ["slm" if send.slm else "a64"] + ["lsc"] * send.lsc
+    facts = ["slm" if send.slm else "a64"]
+    if send.lsc:
+        facts.append("lsc")
     if not send.has_all_slots:
         facts.append(f"slot_mask={send.slot_mask:#x}")
     if block := send.block_2d:
         name = f"{send.op.value}_2d.{send.type}.{block.count}x{block.height}x{block.width}"
         if block.vnni or block.transpose:
-            name += "." + "v" * block.vnni + "t" * block.transpose
+            name += "."
+        if block.vnni:
+            name += "v"
+        if block.transpose:
+            name += "t"
         if block.surface:
             facts.append(f"surface={','.join(map(format_expr, block.surface))}")
     else:
         name = f"{send.op.value}.{send.type}" + (f"x{send.slots}" if send.is_scattered else "")
-    name += ("" if send.fill else ".nofill") + (f".cache:{send.cache_hint}" if send.cache_hint else "")
+    if not send.fill:
+        name += ".nofill"
+    if send.cache_hint:
+        name += f".cache:{send.cache_hint}"
     return name, facts
 
 
@@ -174,7 +188,9 @@ class _Printer:
                 facts = f" {{{', '.join(marks)}}}{facts}"
             add(f"{indent}{name}({args}){facts}")
         elif isinstance(stmt, Store):
-            mask = "" if stmt.mask is None else f", mask = {show(stmt.mask)}{' [FILL]' * stmt.fill}"
+            mask = ""
+            if stmt.mask is not None:
+                mask = f", mask = {show(stmt.mask)}" + (" [FILL]" if stmt.fill else "")
             add(f"{indent}{show(stmt.target)} = {show(stmt.value)}{mask}")
         elif isinstance(stmt, Seq):
             for child in stmt.stmts:
@@ -187,9 +203,9 @@ class _Printer:
             self.unbind(stmt.var)
         elif isinstance(stmt, Alloc):
             usage += stmt.register_bytes(1)
-            facts = (
-                f"{stmt.memory.value} n={len(statements(stmt.body))}" + " bank_conflict" * stmt.bank_conflict
-            )
+            facts = f"{stmt.memory.value} n={len(statements(stmt.body))}"
+            if stmt.bank_conflict:
+                facts += " bank_conflict"
             if stmt.permutation:
                 facts += " permute=" + ",".join(f"{old}:{new}" for old, new in stmt.permutation)
             add(f"{indent}alloc {stmt.buf.name}[{stmt.size}](mem_usage: {usage})@{{{facts}}}")
@@ -203,7 +219,8 @@ class _Printer:
         add, show, inner = self.lines.append, self.show, indent + "  "
         match stmt:
             case For(var, init, bound, body, step, unroll):
-                i, hint = var.name, f"[unroll: {unroll}] " * (unroll != 1)
+                i = var.name
+                hint = "" if unroll == 1 else f"[unroll: {unroll}] "
                 add(f"{indent}for ({i} = {show(init)}; {i} < {show(bound)}; {i} += {show(step)}) {hint}{{")
                 self.bind(var)
                 self.emit(body, inner, usage)

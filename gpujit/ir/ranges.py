@@ -1,4 +1,7 @@
-"""What is known about integer variables, and the constant bounds that follow for expressions."""
+"""What is known about integer variables, and the constant bounds that follow for expressions.
+
+In oneDNN: `constraint_set_t`, `bound_finder_t` (gemm/jit/dsl/ir/ir.hpp).
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,11 @@ class Facts:
         high = min((value for op, value in relations if op in (Op.LE, Op.EQ)), default=inf)
         self.bounds: Bounds = low, high  # oneDNN takes an equality for an upper bound only
         equal = [value for op, value in relations if op is Op.EQ]
-        self.value: int | None = equal[0] if equal else int(low) if low == high else None
+        self.value: int | None = None  # if it can have only one
+        if equal:
+            self.value = equal[0]
+        elif low == high:
+            self.value = int(low)
 
 
 facts: Final = cache(Facts)
@@ -56,10 +63,6 @@ class Constraints:
         for condition in conditions:
             result = result._assume(condition)
         return result
-
-    def assume_range(self, var: Var, low: int, high: int) -> Constraints:
-        """Add `low <= var <= high`."""
-        return self._add(var, ((Op.GE, low), (Op.LE, high)))
 
     def assume_equal(self, var: Var, value: Expr) -> Constraints:
         """Pass the facts of `y` on to `var` if `value` is `y`, `y + c`, `c + y` or `y - c`."""
@@ -153,7 +156,11 @@ def parse_constraints(text: str, variables: Iterable[Var]) -> Constraints:
 
 
 def _inclusive(op: Op, value: int) -> Relation:
-    return (Op.LE, value - 1) if op is Op.LT else (Op.GE, value + 1) if op is Op.GT else (op, value)
+    if op is Op.LT:
+        return Op.LE, value - 1
+    if op is Op.GT:
+        return Op.GE, value + 1
+    return op, value
 
 
 def _as_modulus(condition: Binary) -> tuple[Var, int] | None:

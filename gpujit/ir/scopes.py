@@ -1,4 +1,8 @@
-"""Placing lets and allocs around the statements that need them, and what they cost in registers."""
+"""Placing lets and allocs around the statements that need them, and what they cost in registers.
+
+In oneDNN: `inject_alloc_stmts`, `inject_dangling_let_stmts` (jit/pass/alloc.cpp); `get_peak_regs`
+(gemm/jit/dsl/ir/ir.cpp).
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,8 @@
 Each has the same four members, so that a traversal needs no case for each kind: `exprs` and
 `children` list what it holds directly, and `map_exprs` and `map_children` rebuild it, returning
 the statement itself if nothing changed. The variable that it binds is not among its `exprs`.
+
+In oneDNN: `stmt_impl_t` (gemm/jit/dsl/ir/core.hpp).
 """
 
 from __future__ import annotations
@@ -94,7 +96,9 @@ def seq(stmts: Iterable[Stmt]) -> Stmt:
             flat += stmt.stmts
         else:
             flat.append(stmt)
-    return Seq(tuple(flat)) if len(flat) > 1 else flat[0] if flat else EMPTY
+    if len(flat) > 1:
+        return Seq(tuple(flat))
+    return flat[0] if flat else EMPTY
 
 
 def statements(stmt: Stmt) -> tuple[Stmt, ...]:

@@ -1,4 +1,7 @@
-"""Walking and rewriting. A rewrite returns unchanged subtrees as they are."""
+"""Walking and rewriting. A rewrite returns unchanged subtrees as they are.
+
+In oneDNN: `ir_visitor_t`, `ir_mutator_t` (gemm/jit/dsl/ir/core.hpp).
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,9 @@ def subexpressions(root: Expr) -> Iterator[Expr]:
 
 
 def bound_variable(stmt: Stmt) -> Var | None:
-    return stmt.var if isinstance(stmt, (Let, For)) else stmt.buf if isinstance(stmt, Alloc) else None
+    if isinstance(stmt, (Let, For)):
+        return stmt.var
+    return stmt.buf if isinstance(stmt, Alloc) else None
 
 
 def used_variables(root: Stmt) -> set[Var]:

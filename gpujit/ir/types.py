@@ -1,4 +1,7 @@
-"""Value types: a scalar kind and a number of lanes."""
+"""Value types: a scalar kind and a number of lanes.
+
+In oneDNN: `type_t` (gemm/jit/include/gemmstone/dsl/type.hpp).
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,7 @@ class Type:
 
     @property
     def max(self) -> int:
-        return (1 << self.bits - self.is_signed) - 1
+        return self.min + (1 << self.bits) - 1
 
     def wrap(self, value: int) -> int:
         return (value - self.min) % (1 << self.bits) + self.min

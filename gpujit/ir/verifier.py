@@ -1,4 +1,7 @@
-"""Well-formedness of a kernel: scopes, types and the arguments of calls."""
+"""Well-formedness of a kernel: scopes, types and the arguments of calls.
+
+Our own check. oneDNN asserts some of this as it makes each node.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """optimize_alloc_let: drop unused lets and unread buffers, and inline a let that is used once.
 
 A let is not inlined into a loop, where its value would be computed again on each iteration.
+
+In oneDNN: `alloc_let_optimizer_t` (jit/pass/alloc.cpp).
 """
 
 from __future__ import annotations

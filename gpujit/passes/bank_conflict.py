@@ -1,6 +1,8 @@
 """inject_bank_conflict_attribute: mark the operands of the multiplies, for the register allocator.
 
 The set is closed when the first of their scopes ends, which leaves out the epilogue. No value changes.
+
+In oneDNN: `bank_conflict_attribute_injector_t` (jit/pass/bank_conflict.cpp).
 """
 
 from __future__ import annotations

@@ -1,6 +1,8 @@
 """optimize_barrier: drop a kernel's first barrier if it is in no loop and no SLM message precedes it.
 
 There is then nothing for it to order.
+
+In oneDNN: `barrier_optimizer_t` (jit/pass/barrier.cpp).
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""verify_buffer_access: check that every access to registers stays inside its buffer. It changes nothing."""
+"""verify_buffer_access: check that every access to registers stays inside its buffer. It changes nothing.
+
+In oneDNN: `verify_buffer_access` (conv/jit/ir_builder.cpp).
+"""
 
 from __future__ import annotations
 

@@ -1,11 +1,14 @@
-"""What the convolution passes need to know of the configuration and the plan."""
+"""What the convolution passes need to know of the configuration and the plan.
+
+In oneDNN: `config_t` (conv/jit/config.hpp).
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Final
 
-RESERVED_REGS: Final = 16  # kept for the arguments, local ids and temporaries of machine code
+RESERVED_REGS: Final = 16  # oneDNN's heuristic: what machine code needs for arguments and temporaries
 
 
 @dataclass(frozen=True, slots=True)

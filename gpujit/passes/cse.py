@@ -2,6 +2,8 @@
 
 Expressions that read registers are left alone, since a store may come between two of them. If the
 new variables overflow the register file, the pass starts again without the least useful ones.
+
+In oneDNN: `eliminate_common_subexprs_impl` (gemm/jit/dsl/ir/pass/cse.cpp).
 """
 
 from __future__ import annotations

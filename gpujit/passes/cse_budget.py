@@ -1,4 +1,7 @@
-"""Which common subexpressions to give up when their variables do not fit in the registers."""
+"""Which common subexpressions to give up when their variables do not fit in the registers.
+
+In oneDNN: `cse_skipper_t`, `cse_var_entry_t` (gemm/jit/dsl/ir/pass/cse.cpp).
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ def cost_of(expr: Expr) -> tuple[int, list[Var]]:
         elif type(node) is Var:
             variables.append(node)
         elif type(node) is Cast:
-            cost += node.type.is_bool
+            cost += 1 if node.type.is_bool else 0
         elif type(node) is Shuffle and not node.is_broadcast:
             cost += node.type.lanes
     return cost, variables
@@ -96,4 +99,5 @@ class _Budget:
 
 
 def _size(var: Var) -> int:
+    """A variable takes whole dwords."""
     return round_up(var.type.size, 4)

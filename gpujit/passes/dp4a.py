@@ -1,6 +1,8 @@
 """inject_dp4a: lower each `dpas` to `dp4a`, one for every row and step of depth, on a GPU that has no dpas.
 
 Operands must be 8-bit integers, and the accumulator must be the destination or 0.
+
+In oneDNN: `dp4a_injector_t` (gemm/jit/dsl/ir/pass/dp4a.cpp).
 """
 
 from __future__ import annotations

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
-from gpujit.ir.expr import HOLDS_LOAD, Binary, Expr, Shuffle, Var, base_of, fold_all
+from gpujit.errors import PassError
+from gpujit.ir.expr import HOLDS_LOAD, Binary, Expr, Int, Shuffle, Var, base_of, fold_all
 from gpujit.ir.funcs import Dpas, Mad, Send
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Alloc, Call, For, Group, Let, Memory, Stmt, StmtMap, Store
@@ -40,6 +41,15 @@ def is_main_multiply(call: Call) -> bool:
     return isinstance(call.func, (Dpas, Mad)) and not (
         base_of(call.arg(2)).name.startswith("zp_") or base_of(call.arg(3)).name.startswith("zp_")
     )
+
+
+def loop_range(loop: For, pass_name: str) -> range:
+    """The values of the loop's variable, for a pass that needs constant bounds and some iteration."""
+    if not isinstance(loop.init, Int) or not isinstance(loop.bound, Int):
+        raise PassError(pass_name, loop, "the bounds are not constant")
+    if loop.bound.value <= loop.init.value:
+        raise PassError(pass_name, loop, "the loop is empty")
+    return range(loop.init.value, loop.bound.value)
 
 
 def slm_alloc(root: Stmt) -> Alloc:

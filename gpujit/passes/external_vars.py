@@ -1,4 +1,7 @@
-"""inject_external_var_let: declare each variable that the kernel uses and nothing in it defines."""
+"""inject_external_var_let: declare each variable that the kernel uses and nothing in it defines.
+
+In oneDNN: `inject_external_var_let` (jit/pass/pass.cpp).
+"""
 
 from __future__ import annotations
 

@@ -1,16 +1,22 @@
-"""fixup_idiv: divide by a run-time argument through a magic multiplier, which the host supplies."""
+"""fixup_idiv: divide by a run-time argument through a magic multiplier, which the host supplies.
+
+In oneDNN: `fixup_idiv` (conv/jit/v2/builder.cpp); `idiv_magicgu_packed` (gemm/jit/dsl/utils/utils.hpp).
+"""
 
 from __future__ import annotations
 
 from functools import cache
+from typing import Final
 
-from gpujit.arith import is_pow2
+from gpujit.arith import div_up, is_pow2, round_down, round_up
 from gpujit.ir.context import Context
 from gpujit.ir.expr import HOLDS_DIVISION, Binary, Const, Expr, Int, Ternary, Var, cast
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.traverse import rewrite_exprs
 from gpujit.ir.types import S32, U32, U64
+
+_MULTIPLIER_BITS: Final = 32
 
 
 def fixup_idiv(root: Stmt, context: Context) -> Stmt:
@@ -47,7 +53,10 @@ def magic_value(divisor: int) -> int:
     For a power of two the multiplier is 0, and the shift alone divides.
     """
     if is_pow2(divisor):
-        return divisor.bit_length() - 1 << 32
-    hardest = S32.max // divisor * divisor - 1
-    shift = next(shift for shift in range(32, 64) if 1 << shift > hardest * (-(1 << shift) % divisor))
-    return shift << 32 | -(-(1 << shift) // divisor)
+        return (divisor.bit_length() - 1) << _MULTIPLIER_BITS
+    # The multiplier is rounded up. Its error shows first in the largest dividend just below a multiple.
+    hardest = round_down(S32.max, divisor) - 1
+    shift = _MULTIPLIER_BITS
+    while hardest * (round_up(1 << shift, divisor) - (1 << shift)) >= 1 << shift:
+        shift += 1
+    return (shift << _MULTIPLIER_BITS) | div_up(1 << shift, divisor)

@@ -3,6 +3,8 @@
 It looks at the values of lets and stores and the arguments of messages, and leaves bools alone. A term that
 reads registers never moves. Sums are regrouped, which is legal for integers that do not wrap in a narrower
 type than the sum's, and whose constants do not overflow when added: fix_int32_overflow has seen to that.
+
+In oneDNN: `hoist_exprs_mutator_t` (jit/pass/hoist.cpp).
 """
 
 from __future__ import annotations
@@ -60,7 +62,7 @@ class _Hoister:
             value = self.hoist(stmt.value)
             if value is stmt.value or value.key is stmt.value.key:
                 return stmt
-            return Store(stmt.buf, stmt.offset, value, stmt.stride)  # oneDNN drops the mask here
+            return Store(stmt.buf, stmt.offset, value, stmt.stride)  # like oneDNN, without the mask
         if type(stmt) is Let:
             return self.visit_let(stmt)
         loop = stmt.body if type(stmt) is Group else stmt

@@ -2,6 +2,8 @@
 
 A mask moves if it depends on no loop variable and reads no registers. With `share_conjuncts`, masks are
 built from their `&&` operands when there are fewer distinct operands than masks.
+
+In oneDNN: `hoist_send_masks_mutator_t` (jit/pass/hoist.cpp).
 """
 
 from __future__ import annotations
@@ -95,6 +97,7 @@ class _Hoister:
         return known
 
     def packed_var(self, mask: Expr) -> Var:
+        """A bit for each lane, and at least the 16 of a flag register."""
         return self.context.new_var(Type(f"u{max(mask.type.lanes, 16)}"))
 
     def definitions(self) -> list[Let]:

@@ -1,4 +1,7 @@
-"""The register budget of the two hoisting passes."""
+"""The register budget of the two hoisting passes.
+
+In oneDNN: `hoist_exprs`, `hoist_send_masks` (jit/pass/hoist.cpp).
+"""
 
 from __future__ import annotations
 

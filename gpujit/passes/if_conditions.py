@@ -1,6 +1,8 @@
 """fixup_if_conditions: compare in every SIMD lane, so that the whole thread takes a branch.
 
 Both sides of each scalar comparison in a condition are broadcast, which changes no outcome.
+
+In oneDNN: `if_condition_fixer_t` (jit/pass/pass.cpp).
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""inject_send: give each message a header buffer, and store its address or 2D block there."""
+"""inject_send: give each message a header buffer, and store its address or 2D block there.
+
+In oneDNN: `send_injector_t` (gemm/jit/dsl/ir/pass/send.cpp).
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from gpujit.ir.traverse import rewrite_leaves
 from gpujit.ir.types import POINTER, S32, U32, U64
 from gpujit.simplify import expand, simplify
 
+# Byte offsets in a header, fixed by the hardware.
 _FIRST_2D_FIELD: Final = 8  # six dwords follow the address
 _LEGACY_SLM_ADDRESS: Final = 8
 
@@ -48,10 +52,10 @@ def offset_store(send: Send, header: Var, mem: Expr, offset: Expr) -> Store:
 
 
 def _block_fields(call: Call, send: Send, block: Block2d) -> list[Expr]:
-    """Each size is stored less one."""
+    """The dwords that follow the address in a 2D header. The hardware takes each size less one."""
     if block.surface is None:
         raise PassError("inject_send", call, "the 2D message has no surface")
     width, height, pitch = block.surface
     surface = [cast(size - 1, S32) for size in (width * send.type.size, height, pitch * send.type.size)]
-    shape = (block.count - 1 << 16) + (block.height - 1 << 8) + block.width - 1
+    shape = ((block.count - 1) << 16) + ((block.height - 1) << 8) + (block.width - 1)
     return [*surface, call.arg(X), call.arg(Y), Int(shape)]

@@ -1,6 +1,8 @@
 """optimize_int64_exprs: in each sum, add the 32-bit terms first, so that few additions are 64-bit.
 
 The 32-bit part may then overflow, which fix_int32_overflow repairs next.
+
+In oneDNN: `int64_expr_optimizer_t` (jit/pass/pass.cpp).
 """
 
 from __future__ import annotations

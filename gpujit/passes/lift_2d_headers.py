@@ -2,6 +2,8 @@
 
 The base address, and x and y unless they are constant, stay next to the message. The other fields describe
 the surface and the block, so they are constant, and inject_send gives each message a header of its own.
+
+In oneDNN: `send_2d_header_store_lifter_t` (gemm/jit/dsl/ir/pass/send.cpp).
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from gpujit.ir.stmt import EMPTY, Alloc, Call, Stmt, Store, seq
 from gpujit.ir.traverse import find
 from gpujit.passes.editing import send_of
 
+# Byte offsets in a 2D header, fixed by the hardware.
 _BASE: Final = 0
 _COORDINATES: Final = (20, 24)
 

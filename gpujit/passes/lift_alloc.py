@@ -2,6 +2,8 @@
 
 Widening a scope is always legal. It costs registers, and lets a header outlive an iteration. With
 `reuse_headers`, headers stay where they are. An alloc inside a lifted one is not looked at.
+
+In oneDNN: `alloc_lifter_t` (jit/pass/alloc.cpp).
 """
 
 from __future__ import annotations

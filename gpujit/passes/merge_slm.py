@@ -2,6 +2,8 @@
 
 Each SLM alloc becomes an offset into it, placed above those that enclose it. Buffers whose scopes do not
 nest share space, which is legal as long as a barrier separates their uses.
+
+In oneDNN: `slm_buffer_merger_t` (jit/pass/slm.cpp).
 """
 
 from __future__ import annotations

@@ -1,6 +1,8 @@
 """fix_int32_overflow: do in 64 bits each 32-bit operation whose known bounds leave its type.
 
 Nothing is done where the bounds are unknown, as with values that come from registers.
+
+In oneDNN: `overflow_fixer_t` (jit/pass/overflow.cpp).
 """
 
 from __future__ import annotations
@@ -36,7 +38,9 @@ class _Fixer:
         if type(stmt) is Let and stmt.value is not None:
             return self.let(stmt, stmt.value)
         if type(stmt) is For:
-            high = self.bounds(stmt.bound)[1] - isinstance(stmt.bound, Const)
+            _, high = self.bounds(stmt.bound)
+            if isinstance(stmt.bound, Const):  # oneDNN leaves out the bound itself only if it is constant
+                high -= 1
             self.known.setdefault(stmt.var, (self.bounds(stmt.init)[0], high))
         return stmt.map_exprs(self.fix).map_children(self.visit)
 

@@ -2,6 +2,9 @@
 
 Only the first pattern that fits an expression is tried. Integer results do not change; a float `mad`
 rounds once instead of twice.
+
+In oneDNN: `peephole_optimizer_t` (jit/pass/peephole.cpp); `simplify_try_ternary_rules`
+(gemm/jit/dsl/ir/pass/simplify.cpp).
 """
 
 from __future__ import annotations

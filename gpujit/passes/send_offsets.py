@@ -1,4 +1,7 @@
-"""lift_buffer_offsets_in_send: move the `n` of a message's `mem[n]` into its offset operand."""
+"""lift_buffer_offsets_in_send: move the `n` of a message's `mem[n]` into its offset operand.
+
+In oneDNN: `buffer_offset_lifter_t` (gemm/jit/dsl/ir/pass/send.cpp).
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 It also inlines lets of constants and of plain variables, and removes loops of one iteration,
 branches that are decided and stores of a register to itself.
+
+In oneDNN: `stmt_simplifier_t` (gemm/jit/dsl/ir/pass/simplify.cpp).
 """
 
 from __future__ import annotations

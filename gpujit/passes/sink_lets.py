@@ -2,6 +2,8 @@
 
 inject_unrolling then sees a perfect nest. Legal if the nest does not branch and nothing else between the
 levels uses those lets.
+
+In oneDNN: `unrolling_updater_t` (jit/pass/unroll.cpp).
 """
 
 from __future__ import annotations

@@ -1,6 +1,8 @@
 """inject_slm_reorder: transpose 16x8 tiles of dwords by storing them to SLM and loading them back.
 
 Each thread uses a slice of SLM from its start, with no barrier, so the kernel must have no other use for it.
+
+In oneDNN: `slm_reorder_injector_t` (jit/pass/slm.cpp).
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.editing import edit, rewrite_shared, slm_alloc
 from gpujit.tensor.reshape import growing_tiles, widen_together
 
+# oneDNN's choice of tile: one scattered store of this shape, read back as one block, transposes it.
 _SLOTS: Final = 16
 _DWORDS: Final = 8  # in one slot
 _STORE: Final = Send(SendOp.STORE, DWORD.x(_DWORDS), _SLOTS, slm=True, lsc=True)

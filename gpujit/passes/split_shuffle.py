@@ -2,6 +2,8 @@
 
 Vectors of constants that differ by the same amount in every lane become one, so that CSE can share it.
 Only integer sums are regrouped, and it runs before fix_int32_overflow gives their order a meaning.
+
+In oneDNN: `shuffle_splitter_t` (jit/pass/shuffle_splitter.cpp).
 """
 
 from __future__ import annotations

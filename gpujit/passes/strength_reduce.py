@@ -2,6 +2,8 @@
 
 Legal for a scalar store whose value is linear in every loop variable of the compute loop, if the loop has
 just one other use of the buffer, and that is later in the same group. The addition goes at the group's end.
+
+In oneDNN: `loop_strength_reducer_t` (jit/pass/strength_reduce.cpp).
 """
 
 from __future__ import annotations

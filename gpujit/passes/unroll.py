@@ -1,6 +1,8 @@
 """unroll_loops: replace each loop marked `[unroll: N]` by N copies of its body.
 
 The loop must have constant bounds and N iterations. Each copy has lets and buffers of its own.
+
+In oneDNN: `loop_unroller_t` (jit/pass/unroll.cpp).
 """
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from gpujit.errors import PassError
 from gpujit.ir.context import Context
 from gpujit.ir.expr import Int, Var
 from gpujit.ir.stmt import Alloc, For, Group, Let, Stmt, seq
-from gpujit.passes.editing import Template
+from gpujit.passes.editing import Template, loop_range
 
 
 def unroll_loops(root: Stmt, context: Context) -> Stmt:
@@ -33,9 +35,7 @@ def unroll_loops(root: Stmt, context: Context) -> Stmt:
 
 
 def _iterations(loop: For) -> range:
-    if not isinstance(loop.init, Int) or not isinstance(loop.bound, Int):
-        raise PassError("unroll_loops", loop, "the bounds are not constant")
-    values = range(loop.init.value, loop.bound.value)
+    values = loop_range(loop, "unroll_loops")
     if len(values) != loop.unroll:
         raise PassError(
             "unroll_loops", loop, f"only a whole loop unrolls, and this has {len(values)} iterations"

@@ -1,4 +1,7 @@
-"""split_wide_stores: cut each store into pieces of two registers, the most that one instruction writes."""
+"""split_wide_stores: cut each store into pieces of two registers, the most that one instruction writes.
+
+In oneDNN: `store_splitter_t` (jit/pass/pass.cpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Rewrites of comparisons and of masks that are built from them."""
+"""Rewrites of comparisons and of masks that are built from them.
+
+In oneDNN: `simplify_cmp_move_const_to_rhs`, `simplify_cmp_reduce_lhs_rhs`, `cmp_simplifier_t`,
+`simplify_propagate_shuffle` (gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 

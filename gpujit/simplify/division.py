@@ -1,4 +1,8 @@
-"""Integer `/` and `%` in n-ary form: cancelling, splitting sums, and dropping what ranges decide."""
+"""Integer `/` and `%` in n-ary form: cancelling, splitting sums, and dropping what ranges decide.
+
+In oneDNN: `division_reducer_t`, `int_div_mod_expander_t`, `int_div_mod_range_simplifier_t`
+(gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Factoring in n-ary form: cancelling a quotient, and pulling common factors out of a sum."""
+"""Factoring in n-ary form: cancelling a quotient, and pulling common factors out of a sum.
+
+In oneDNN: `factored_expr_t`, `common_factor_simplifier_t` (gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,13 @@ from gpujit.ir.interning import node_cache
 from gpujit.simplify.nary import ADD, MUL, Nary, make_nary
 
 
+def _common_constant(a: int, b: int) -> int:
+    """The gcd, negative if both are. As in oneDNN, 0 shares only 1 with any other number."""
+    if a == 0 or b == 0:
+        return 0 if a == b else 1
+    return -gcd(a, b) if a < 0 and b < 0 else gcd(a, b)
+
+
 class Product(NamedTuple):
     factors: tuple[Expr, ...]  # none of them constant
     const: int
@@ -22,8 +32,7 @@ class Product(NamedTuple):
 
     def __and__(self, other: Product) -> Product:
         """What both have, in the order of `other`."""
-        a, b = int(self.const), int(other.const)
-        const = gcd(a, b) * (-1 if a < 0 and b < 0 else 1) if a and b else int(a != b)
+        const = _common_constant(int(self.const), int(other.const))
         if not self.factors or not other.factors:
             return Product((), const)
         left = [factor.key for factor in self.factors]

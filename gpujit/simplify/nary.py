@@ -1,4 +1,8 @@
-"""The n-ary form: scalar arithmetic as sums of products, each with its constant last."""
+"""The n-ary form: scalar arithmetic as sums of products, each with its constant last.
+
+In oneDNN: `nary_op_canonicalize`, `nary_op_back_transform`, `simplify_64_bit_add`
+(gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 
@@ -58,7 +62,9 @@ def make_nary(op: Op, operands: Sequence[Expr]) -> Expr:
         rest.append(const)
     if len(rest) > 1:
         return Nary(op, tuple(rest))
-    return rest[0] if rest else ONE if op is MUL else ZERO
+    if rest:
+        return rest[0]
+    return ONE if op is MUL else ZERO
 
 
 def nary_args(expr: Expr, op: Op | None = None) -> tuple[Expr, ...]:

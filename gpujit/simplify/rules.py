@@ -1,36 +1,26 @@
-"""Identities that need no knowledge of the variables: `x + 0`, `x * 1`, `true && x` and so on."""
+"""Identities that need no knowledge of the variables: `x + 0`, `x * 1`, `true && x` and so on.
+
+In oneDNN: `simplify_rewrite` (gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from enum import Enum, auto
 from typing import Final
 
 from gpujit.ir.expr import FALSE, ONE, TRUE, ZERO, Binary, Const, Expr, Int, Neg, Select, Shuffle
 from gpujit.ir.interning import node_cache
 from gpujit.ir.ops import Op
 
-# The first that fits is applied. `x` is any operand, and `true` and `false` may be broadcast.
-_IDENTITIES: Final = (
-    ("x + 0", "x"), ("0 + x", "x"), ("x + x", "2 * x"),
-    ("x - 0", "x"), ("0 - x", "-x"), ("x - x", "0"),
-    ("x * 0", "0"), ("0 * x", "0"), ("x * 1", "x"), ("1 * x", "x"),
-    ("0 / x", "0"), ("x / 1", "x"), ("x / x", "1"),
-    ("x % 1", "0"), ("0 % x", "0"),
-    ("true && x", "x"), ("x && true", "x"), ("false && x", "false"), ("x && false", "false"),
-    ("true || x", "true"), ("x || true", "true"), ("false || x", "x"), ("x || false", "x"),
-)  # fmt: skip
 
-_RESULTS: Final[dict[str, Callable[[Expr, Expr], Expr]]] = {  # of `x` and the other operand
-    "x": lambda x, _: x,
-    "-x": lambda x, _: Neg(x),
-    "2 * x": lambda x, _: Binary(Op.MUL, Int(2), x),
-    "0": lambda *_: ZERO,
-    "1": lambda *_: ONE,
-    "true": lambda _, other: other,
-    "false": lambda _, other: other,
-}
-_SPLIT: Final = [(pattern.split(), _RESULTS[result]) for pattern, result in _IDENTITIES]
-_RULES: Final = {op: [(a, b, result) for (a, sign, b), result in _SPLIT if sign == op.value] for op in Op}
+class _Literal(Enum):
+    """An operand that an identity knows. A bool may be broadcast."""
+
+    ZERO = auto()
+    ONE = auto()
+    FALSE = auto()
+    TRUE = auto()
+
 
 _rewritten: Final[dict[Expr, Expr]] = node_cache()
 
@@ -44,31 +34,70 @@ def simplify_rewrite(expr: Expr) -> Expr:
         if type(result) is Binary:
             result = _rewrite_binary(result)
         elif type(result) is Select:
-            takes_first = result.cond is TRUE or _same(result.a, result.b)
-            result = result.b if result.cond is FALSE else result.a if takes_first else result
+            result = _rewrite_select(result)
         _rewritten[expr] = result
     return result
 
 
+def _rewrite_select(expr: Select) -> Expr:
+    if expr.cond is FALSE:
+        return expr.b
+    return expr.a if expr.cond is TRUE or _same(expr.a, expr.b) else expr
+
+
 def _rewrite_binary(expr: Binary) -> Expr:
+    """The order of the cases is oneDNN's, and decides the spelling when two fit."""
     a, b = expr.a, expr.b
-    left, right, same = _literal(a), _literal(b), _same(a, b)
-    if left or right or same:
-        for first, second, result in _RULES[expr.op]:
-            if first == "x" and (same if second == "x" else second == right):
-                return result(a, b)
-            if first == left:
-                return result(b, a)
+    left, right = _literal(a), _literal(b)
+    if left is None and right is None:
+        return _rewrite_twins(expr)
+    match left, expr.op, right:
+        case _, Op.ADD | Op.SUB, _Literal.ZERO:
+            return a
+        case _Literal.ZERO, Op.ADD, _:
+            return b
+        case _Literal.ZERO, Op.SUB, _:
+            return Neg(b)
+        case (_, Op.MUL, _Literal.ZERO) | (_Literal.ZERO, Op.MUL | Op.DIV | Op.MOD, _):
+            return ZERO
+        case _, Op.MUL | Op.DIV, _Literal.ONE:
+            return a
+        case _Literal.ONE, Op.MUL, _:
+            return b
+        case _, Op.MOD, _Literal.ONE:
+            return ZERO
+        case _Literal.TRUE, Op.AND, _:
+            return b
+        case (_, Op.AND, _Literal.TRUE) | (_Literal.FALSE, Op.AND, _) | (_Literal.TRUE, Op.OR, _):
+            return a
+        case (_, Op.AND, _Literal.FALSE) | (_, Op.OR, _Literal.TRUE) | (_Literal.FALSE, Op.OR, _):
+            return b
+        case _, Op.OR, _Literal.FALSE:
+            return a
+    return _rewrite_twins(expr)
+
+
+def _rewrite_twins(expr: Binary) -> Expr:
+    """`x + x`, `x - x` and `x / x`."""
+    if _same(expr.a, expr.b):
+        match expr.op:
+            case Op.ADD:
+                return Binary(Op.MUL, Int(2), expr.a)
+            case Op.SUB:
+                return ZERO
+            case Op.DIV:
+                return ONE
     return expr
 
 
-def _literal(expr: Expr) -> str | None:
-    """How the identities spell `expr`, if they know it."""
+def _literal(expr: Expr) -> _Literal | None:
     if type(expr) is Shuffle and expr.type.is_bool and expr.is_broadcast:
         expr = expr.children[0]
     if not isinstance(expr, Const) or expr.value not in (0, 1):
         return None
-    return ("false", "true")[expr.value] if expr.type.is_bool else "1" if expr.value else "0"
+    if expr.type.is_bool:
+        return _Literal.TRUE if expr.value else _Literal.FALSE
+    return _Literal.ONE if expr.value else _Literal.ZERO
 
 
 def _same(a: Expr, b: Expr) -> bool:

@@ -1,4 +1,8 @@
-"""The simplifier's stages in oneDNN's order, and proofs that use it. One run is not a fixed point."""
+"""The simplifier's stages in oneDNN's order, and proofs that use it. One run is not a fixed point.
+
+In oneDNN: `simplify_expr_impl`, `simplify_with_nary`, `range_simplifier_t`
+(gemm/jit/dsl/ir/pass/simplify.cpp).
+"""
 
 from __future__ import annotations
 
@@ -17,6 +21,7 @@ from gpujit.simplify.rules import simplify_rewrite
 
 _ARITHMETIC: Final = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD})
 
+_FACTOR_ROUNDS: Final = 3  # oneDNN's heuristic, in place of a fixed point
 _simplifiers: Final[dict[Constraints, _Simplifier]] = node_cache()
 _unconstrained: Final[dict[Expr, Expr]] = node_cache()
 _by_facts: Final[dict[tuple[object, ...], Expr]] = node_cache()
@@ -48,7 +53,7 @@ def can_prove(cond: Expr, constraints: Constraints | None = None) -> bool:
 
 def max_const_factor(expr: Expr, constraints: Constraints | None = None) -> int:
     """The largest constant that is seen to divide `expr`. It may be negative, and is 0 for 0."""
-    for _ in range(3):
+    for _ in range(_FACTOR_ROUNDS):
         expr = simplify(expr, constraints)
     return factorize(canonicalize(expr)).const
 

@@ -1,4 +1,7 @@
-"""Grids of threads, and how a layout is shared out among them."""
+"""Grids of threads, and how a layout is shared out among them.
+
+In oneDNN: `grid_info_t`, `grid_splitter_t`, `split_exact` (jit/ir/tensor.hpp).
+"""
 
 from __future__ import annotations
 

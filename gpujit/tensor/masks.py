@@ -1,4 +1,7 @@
-"""A mask for each element of a tile, and how those become the mask of one instruction."""
+"""A mask for each element of a tile, and how those become the mask of one instruction.
+
+In oneDNN: `mask_tensor_t`, `create_mask_tensor` (jit/ir/tensor.hpp).
+"""
 
 from __future__ import annotations
 
@@ -11,13 +14,14 @@ from gpujit.ir.ranges import Constraints
 from gpujit.simplify import propagate_shuffle, simplify
 from gpujit.tensor.view import View
 
-ALL_DIMS: Final = -1
+ALL_DIMS: Final = -1  # every bit set
+_EXTRA_ROUNDS: Final = 5  # oneDNN's heuristic; a mask that has not settled by then is kept as it is
 
 
 def simplify_fully(expr: Expr, constraints: Constraints | None) -> Expr:
-    """Some masks take several rounds to settle."""
+    """Simplify until nothing changes, which takes some masks several rounds."""
     expr = simplify(expr, constraints)
-    for _ in range(5):
+    for _ in range(_EXTRA_ROUNDS):
         if (simpler := simplify(expr, constraints)).key is expr.key:
             break
         expr = simpler

@@ -1,4 +1,7 @@
-"""The layouts of the tensors that post-ops read."""
+"""The layouts of the tensors that post-ops read.
+
+In oneDNN: `init_extra_tensors` (jit/ir/tensor_config.cpp).
+"""
 
 from __future__ import annotations
 

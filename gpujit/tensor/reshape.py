@@ -1,4 +1,8 @@
-"""The same memory seen with other dimensions or another element type."""
+"""The same memory seen with other dimensions or another element type.
+
+In oneDNN: `reinterpret`, `try_reinterpret_to_wider_type`, `spatials_to_3d`, `layout_iterator_t`
+(jit/ir/tensor.hpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Format tags such as `nhwc`, `axb` and `ABx16a16b`, and the layouts that they name."""
+"""Format tags such as `nhwc`, `axb` and `ABx16a16b`, and the layouts that they name.
+
+In oneDNN: `parse_format`, `make_layout`, `matches_tag` (jit/ir/tensor_config.hpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Views: a tensor indexed by loop variables, with masks for what lies outside it."""
+"""Views: a tensor indexed by loop variables, with masks for what lies outside it.
+
+In oneDNN: `view_t`, `tdim_t` (jit/ir/tensor.hpp).
+"""
 
 from __future__ import annotations
 
@@ -208,7 +211,7 @@ class View:
 
     @cached_property
     def normalized_tlayout(self) -> Layout:
-        """With the blocks that neither tensor nor view extends along moved outermost."""
+        """The tensor's layout, with the blocks that neither tensor nor view extends along outermost."""
         inner: list[Block] = []
         trivial: list[Block] = []
         for block in self.tlayout.blocks:
@@ -229,7 +232,7 @@ class View:
 
     @cached_property
     def _pseudo_vlayout(self) -> tuple[Layout, Layout]:
-        """With it, the tensor's layout cut wherever the view ends inside a block."""
+        """`pseudo_vlayout`, and the tensor's layout cut wherever the view ends inside a block."""
         tlayout = self.normalized_tlayout
         rest = dict(self.vdims)
         blocks = []

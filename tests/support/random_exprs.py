@@ -37,7 +37,7 @@ def small_ranges(rng, names):
     sizes = [rng.choice((1, 2, 3, 5)) for _ in names]
     constraints = UNCONSTRAINED
     for var, size in zip(names, sizes, strict=True):
-        constraints = constraints.assume_range(var, 0, size - 1)
+        constraints = constraints.assume(var >= 0, var <= size - 1)
     return constraints, [dict(zip(names, row, strict=True)) for row in itertools.product(*map(range, sizes))]
 
 

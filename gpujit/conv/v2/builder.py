@@ -1,4 +1,7 @@
-"""From a convolution and a descriptor to its v2 kernel."""
+"""From a convolution and a descriptor to its v2 kernel.
+
+In oneDNN: `init_pd` (conv/jit_v2.cpp).
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ from gpujit.problem import ConvProblem
 
 
 def parse_cfg(cfg: str) -> Descriptor | None:
-    """`cuts=N` is for pooling, which may share a sweep with convolutions."""
+    """The descriptor in `cfg`, if any. `cuts=N` is passed over: pooling may share the sweep."""
     text = " ".join(word for word in cfg.split() if not word.startswith("cuts="))
     return parse_descriptor(text) if text else None
 

@@ -15,11 +15,11 @@ from gpujit.conv.v2.problem import Problem
 from gpujit.hw import Gpu
 
 _SIMD: Final = 16
-_LONG_REDUCTION: Final = 16  # iterations
+_LONG_REDUCTION: Final = 16  # our heuristic: iterations from which a reduction is worth sharing out
 
 
 def ranked_descriptors(problem: Problem, gpu: Gpu) -> Iterator[Descriptor]:
-    """The best first. They are yet to be fitted, and the last asks nothing of the shape."""
+    """Candidates for `fit`, the best first. The last takes any shape."""
     plain = _plain(problem, growth=2)
     if not problem.is_dw:
         n = next(dim for dim in plain.iter if plain.prop.gemm_dim(dim) == "n")
@@ -62,7 +62,7 @@ def _plain(problem: Problem, growth: int) -> Descriptor:
 
 
 def _with_reduction_split(desc: Descriptor, problem: Problem, gpu: Gpu) -> Iterator[Descriptor]:
-    """`desc`, after the ways to share out a long reduction if its output tiles leave the GPU idle."""
+    """If `desc` leaves the GPU idle, variants that share out its long reduction; then `desc` itself."""
     counts, attrs = tile_counts(desc, problem.shape), problem.original.attrs
     tiles = prod(count for dim, count in counts.items() if dim not in desc.loops)
     is_idle = tiles < gpu.groups_per_wave(desc.regs, prod(desc.threads))

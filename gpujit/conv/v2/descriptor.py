@@ -1,4 +1,7 @@
-"""The kernel descriptor: all that fixes a v2 kernel, apart from the problem's attributes."""
+"""The kernel descriptor: all that fixes a v2 kernel, apart from the problem's attributes.
+
+In oneDNN: `kernel_desc_t::init_parse_iface`, `kernel_desc_t::set_missing` (conv/jit/v2/kernel_desc.cpp).
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ _DEFAULTS: Final = {  # in the order of oneDNN's `Command:`
     "regs": "", "iter": "", "iter_outer": "x", "tg": "x", "loop_desc": "", "stream-k": "0", "2d": "0",
     "prefetch": "x0", "spec": "", "ext": "x", "scales": "", "post_ops": "",
 }  # fmt: skip
-_MAX_TILE_ELEMS: Final = 1 << 20  # far more than any register file holds
+_MAX_TILE_ELEMS: Final = 1 << 20  # our limit on input: far more than any register file holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,8 @@ class Tag:
         return not self.text.isalpha()
 
     def __str__(self) -> str:
-        return f"{self.text}:{self.type}" + ":1" * self.is_strided
+        text = f"{self.text}:{self.type}"
+        return f"{text}:1" if self.is_strided else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +90,7 @@ class Descriptor:
 
     @property
     def group_grid(self) -> tuple[tuple[str, ...], ...]:
-        """Stream-K numbers all output tiles along one axis."""
+        """The dimensions on each axis of the grid of groups. Stream-K puts all on one."""
         grid = self.prop.group_grid
         return (sum(grid, ()), (), ()) if self.stream_k else grid
 

@@ -1,4 +1,8 @@
-"""The dimensions of a convolution, and the part that each plays in each direction."""
+"""The dimensions of a convolution, and the part that each plays in each direction.
+
+In oneDNN: `create_thread_group_grid`, `create_thread_grid`, `default_loop_desc`
+(conv/jit/v2/kernel_desc.cpp).
+"""
 
 from __future__ import annotations
 
@@ -77,7 +81,9 @@ PROPAGATIONS: Final = {prop.name: prop for prop in (FWD, BWD_D, BWD_W)}
 
 
 def propagation_of(direction: Direction) -> Propagation:
-    return FWD if direction.is_forward else BWD_D if direction.is_backward_data else BWD_W
+    if direction.is_forward:
+        return FWD
+    return BWD_D if direction.is_backward_data else BWD_W
 
 
 def tile_starts(whole: Tile, tile: Tile, order: Iterable[str] = ()) -> Iterator[dict[str, int]]:

@@ -1,4 +1,7 @@
-"""Statements in sequence, with the offsets that their messages need."""
+"""Statements in sequence, with the offsets that their messages need.
+
+In oneDNN: `ir_builder_t` (jit/ir/v2/builder.hpp).
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ class Emitter:
         return seq(stmts)
 
     def load(self, plan: SendPlan, memory: Var) -> Var:
-        """Into a buffer named after `memory`."""
+        """Emit the loads of `plan` into a buffer named after `memory`, and return that buffer."""
         buf = self.storage.named(f"{memory.name}_buf", plan.layout.size_bytes(self.storage.context.grf_size))
         self.emit(self.messages(plan, memory, buf))
         return buf

@@ -1,4 +1,7 @@
-"""From a thread's sums to memory: the reduction through SLM, post-ops, and the stores."""
+"""From a thread's sums to memory: the reduction through SLM, post-ops, and the stores.
+
+In oneDNN: `epilogue_builder_t`, `post_op_builder_t` (conv/jit/v2/builder.cpp).
+"""
 
 from __future__ import annotations
 
@@ -41,8 +44,18 @@ class Combine(NamedTuple):
     adjustments: tuple[Eltwise, ...] = ()  # applied to the tensor first
 
 
+def _before_sum(scale: float, zero_point: int) -> tuple[Eltwise, ...]:
+    """What the sum post-op does to the old output before adding it."""
+    steps = []
+    if zero_point != 0:
+        steps.append(Eltwise("linear", 1.0, 1.0, -float(zero_point)))
+    if scale != 1:
+        steps.append(Eltwise("linear", 1.0, scale))
+    return tuple(steps)
+
+
 def post_op_steps(problem: ConvProblem) -> Iterator[Combine | Eltwise]:
-    """Of the problem, only its attributes and the type of its bias reach the kernel."""
+    """Scales, bias and post-ops, in the order in which the kernel applies them."""
 
     def scaling(op: Op, name: str, scales: Quantization | None) -> Iterator[Combine]:
         if scales:
@@ -58,9 +71,7 @@ def post_op_steps(problem: ConvProblem) -> Iterator[Combine | Eltwise]:
             case EltwisePostOp(alg, alpha, beta):
                 yield Eltwise(alg.replace("_dst", "_use_dst_for_bwd"), 1.0, alpha, beta)
             case SumPostOp(scale, zero_point, type_):
-                shift = [Eltwise("linear", 1.0, 1.0, -float(zero_point))] * (zero_point != 0)
-                stretch = [Eltwise("linear", 1.0, scale)] * (scale != 1)
-                yield Combine(Op.ADD, "dst", type_, LAYOUT_DIMS["dst"], (*shift, *stretch))
+                yield Combine(Op.ADD, "dst", type_, LAYOUT_DIMS["dst"], _before_sum(scale, zero_point))
             case BinaryPostOp(alg, type_, mask):
                 # By the user's axes, although the kernel's may have been moved or flattened.
                 axes = [("mb",), _CHANNELS, *[(dim,) for dim in FWD.positions[-len(problem.axes) :]]]

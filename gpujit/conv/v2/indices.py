@@ -1,4 +1,7 @@
-"""Where a thread is in the problem: its group, its place in the group, and its loops."""
+"""Where a thread is in the problem: its group, its place in the group, and its loops.
+
+In oneDNN: `coord_info_t` (conv/jit/v2/plan.hpp).
+"""
 
 from __future__ import annotations
 

@@ -1,25 +1,32 @@
-"""From a plan to the kernel's IR, before any pass."""
+"""From a plan to the kernel's IR, before any pass.
+
+In oneDNN: `builder_t`, `x2r_mul_builder_t`, `prefetch_builder_t` (conv/jit/v2/builder.cpp).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import mul
+from typing import Final
 
 from gpujit.conv.problem import LAYOUT_DIMS
 from gpujit.conv.v2.emitter import Emitter
 from gpujit.conv.v2.epilogue import Combine, Epilogue
-from gpujit.conv.v2.offsets import Loop, Offsets, Storage
+from gpujit.conv.v2.odometer import odometer
+from gpujit.conv.v2.offsets import Loop, Storage
 from gpujit.conv.v2.plan import Fetch, Plan
 from gpujit.conv.v2.registers import lettered
 from gpujit.conv.v2.stream_k import stream_k_loop
 from gpujit.emit.reduce import reduce_to_stmt
 from gpujit.ir.context import Context
-from gpujit.ir.expr import ONE, ZERO, Expr, Load, Var, buffer, cast
+from gpujit.ir.expr import ONE, ZERO, Expr, Var, buffer, cast
 from gpujit.ir.funcs import Eltwise
 from gpujit.ir.scopes import inject_allocs, inject_dangling_lets
-from gpujit.ir.stmt import EMPTY, Alloc, For, If, Let, Memory, Stmt, nest, seq, store, zero_out
+from gpujit.ir.stmt import EMPTY, Alloc, For, If, Let, Memory, Stmt, nest, seq, zero_out
 from gpujit.ir.types import S32, U16, U32
+
+_SCALES: Final = ("src_scales", "wei_scales", "dst_scales")
 
 
 def build_ir(plan: Plan, steps: list[Combine | Eltwise], context: Context) -> Stmt:
@@ -27,44 +34,13 @@ def build_ir(plan: Plan, steps: list[Combine | Eltwise], context: Context) -> St
 
 
 def _argument_names(plan: Plan, steps: list[Combine | Eltwise]) -> list[str]:
+    """In the kernel's order: the problem's tensors, the scales, then the operands of post-ops."""
     read = [step.argument for step in steps if isinstance(step, Combine)]
-    scales = [name for name in read if name.endswith("_scales")]
-    return [
-        "src",
-        "wei",
-        "dst",
-        *["bias"] * bool(plan.desc.bias),
-        *scales,
-        *[n for n in read if n.startswith("binary")],
-    ]
-
-
-class _Counter:
-    """Steps through a loop nest one iteration at a time, for code that does not run inside its loops."""
-
-    def __init__(self, storage: Storage, offsets: Offsets, iterations: Expr) -> None:
-        self.offsets, self.iterations = offsets, iterations
-        self.left, *self.indices = (
-            Load(S32, storage.temporary("i", 4)) for _ in range(len(offsets.loops) + 1)
-        )
-
-    def setup(self) -> Stmt:
-        firsts = [
-            store(index.buf, 0, loop.first)
-            for index, loop in zip(self.indices, self.offsets.loops, strict=True)
-        ]
-        return seq([store(self.left.buf, 0, self.iterations - 1), *firsts])
-
-    def unless_done(self, body: Stmt) -> Stmt:
-        return If(self.left >= 0, body)
-
-    def step(self) -> Stmt:
-        carry: Stmt = EMPTY
-        for i, index in reversed(list(enumerate(self.indices))):
-            wrap = store(self.indices[i - 1].buf, 0, 0) if i else EMPTY
-            outer = EMPTY if carry is EMPTY else If(index >= self.offsets.loops[i].bound, carry)
-            carry = seq([wrap, store(index.buf, 0, index + 1), self.offsets.advance(i), outer])
-        return seq([store(self.left.buf, 0, self.left + -1), carry])
+    names = ["src", "wei", "dst"]
+    if plan.desc.bias:
+        names.append("bias")
+    names += [name for name in _SCALES if name in read]
+    return names + [name for name in read if name not in names]
 
 
 class _Builder:
@@ -140,13 +116,15 @@ class _Builder:
         before: Stmt = EMPTY
         after: Stmt = EMPTY
         if distance := self.desc.prefetch_distance:
-            counter = _Counter(storage, ahead.offsets, iterations)
-            before, after = counter.unless_done(prefetch), counter.step()
-            stmts += counter.setup(), prefetch, after, *[before, after] * (distance - 1)
+            lead = odometer(storage, ahead.offsets, iterations)
+            before, after = If(lead.is_running, prefetch), lead.tick
+            stmts += lead.start, prefetch, after
+            for _ in range(distance - 1):
+                stmts += before, after
         if self.desc.stream_k:
-            counter = _Counter(storage, work.offsets, iterations)
-            body = seq([before, *work.stmts, counter.step(), after])
-            return seq([*stmts, counter.setup(), For(Var("sk_local_iter"), ZERO, iterations, body)])
+            position = odometer(storage, work.offsets, iterations)
+            body = seq([before, *work.stmts, position.tick, after])
+            return seq([*stmts, position.start, For(Var("sk_local_iter"), ZERO, iterations, body)])
         body = seq([before, *work.stmts, after])
         for i, loop in enumerate(loops):
             body = For(loop.var, ZERO, loop.bound, seq([body, work.offsets.advance(i)]))

@@ -1,4 +1,7 @@
-"""What a v2 kernel is given for one problem: its grid, its shape, and the layouts of its tensors."""
+"""What a v2 kernel is given for one problem: its grid, its shape, and the layouts of its tensors.
+
+In oneDNN: `init_kernel_info` (conv/jit/v2/kernel_desc.cpp).
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ def tile_counts(desc: Descriptor, shape: Mapping[str, int]) -> dict[str, int]:
 
 
 def make_launch(desc: Descriptor, problem: Problem, gpu: Gpu, groups: Triple | None = None) -> Launch:
-    """`groups` is for a Stream-K kernel whose grid is known already: it divides its work over any."""
+    """`groups` gives a Stream-K kernel another grid, such as a logged one. Any grid covers all the work."""
     counts = tile_counts(desc, problem.shape)
     x, y, z = (prod(counts[dim] for dim in dims) for dims in desc.group_grid)
     grid_sizes = {f"{dim}_grid_size": counts[dim] for dims in desc.group_grid for dim in dims}
@@ -48,7 +51,7 @@ def make_launch(desc: Descriptor, problem: Problem, gpu: Gpu, groups: Triple | N
 
 
 def _input_bytes(desc: Descriptor, shape: Mapping[str, int]) -> int:
-    """Of A and B. As in oneDNN, activations count only the channels of one group."""
+    """The size of A and B together. As in oneDNN, activations count only the channels of one group."""
     total = 0
     for name in (desc.prop.a, desc.prop.b):
         tag = desc.tags[name]

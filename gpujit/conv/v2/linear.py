@@ -1,6 +1,8 @@
 """Addresses as linear forms: indices times coefficients that depend on the shape alone.
 
 How a coefficient is spelled reaches the kernel, so the order of each step here is oneDNN's.
+
+In oneDNN: `to_linear`, `split_to_linear` (jit/ir/linear_expr.cpp).
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from gpujit.ir.interning import node_cache
 from gpujit.ir.ops import Op
 from gpujit.simplify import simplify_rewrite
 
-_DIVIDES_ZERO: Final = 1 << 20
+_DIVIDES_ZERO: Final = 1 << 20  # any power of two does; this is above every alignment that is asked
 
 _distributed: Final[dict[Expr, Expr]] = node_cache()
 _forms: Final[dict[Expr, Linear]] = node_cache()

@@ -1,4 +1,7 @@
-"""The multiply instruction of a descriptor, and the register layouts that it needs."""
+"""The multiply instruction of a descriptor, and the register layouts that it needs.
+
+In oneDNN: `multiply_info_t` (conv/jit/v2/plan.cpp).
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,8 @@ from gpujit.ir.layout import Block, Layout, format_tile
 from gpujit.ir.stmt import Call, Stmt, seq
 from gpujit.ir.types import BF8, BF16, F16, F32, HF8, S8, S16, U8
 
-_DEPTH: Final = 8  # of dpas, in dwords
-_ROWS: Final = 8
+_DEPTH: Final = 8  # of dpas, in dwords; the hardware has no other
+_ROWS: Final = 8  # the most that one dpas takes
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +38,12 @@ class Multiply:
 
     @property
     def tile(self) -> dict[str, int]:
-        """Of one instruction."""
+        """The tile that one instruction multiplies."""
         ones = dict.fromkeys(self.desc.iter, 1) if self.desc.fma == "mad" else {}
         return ones | self.inner["a"].tile | self.inner["b"].tile
 
     def operand_layout(self, operand: str, loaded: Layout) -> Layout | None:
-        """What `loaded` must be reordered to, if it will not do. mad takes f32, or s16 a dword apart."""
+        """The layout to reorder `loaded` to, or None if it will do. mad takes f32, or s16 a dword apart."""
         is_widened = self.desc.fma == "mad" and loaded.type in (S8, U8, F16, BF16)
         is_fp8 = loaded.type in (BF8, HF8)  # oneDNN has no rule for these, so copies them as they are
         if not (is_widened or is_fp8) and starts_with(loaded, self.inner[operand]):

@@ -3,6 +3,8 @@
 Each offset is split into its value in the first iteration and what each loop adds. Offsets are shared
 in four ways: equal increments share a variable, equal masks share a buffer, a constant mask needs none,
 and a header that is a shift of another is computed from it just before its message.
+
+In oneDNN: `offset_scope_t`, `offset_ctx_t` (jit/ir/v2/builder.hpp).
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""The passes of a v2 kernel, in oneDNN's order."""
+"""The passes of a v2 kernel, in oneDNN's order.
+
+In oneDNN: `build_ir` (conv/jit/v2/builder.cpp).
+"""
 
 from __future__ import annotations
 
@@ -47,7 +50,7 @@ def v2_pipeline(desc: Descriptor) -> tuple[Step, ...]:
 
 
 def _declare_arguments(root: Stmt, context: Context) -> Stmt:
-    """Also spells out `div_up`, which no instruction computes."""
+    """Declare the run-time arguments, and spell out `div_up`, which no instruction computes."""
 
     def lower(expr: Expr) -> Expr:
         if type(expr) is Var and expr.name in RUN_TIME_SIZES:

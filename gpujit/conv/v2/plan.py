@@ -1,4 +1,7 @@
-"""The plan of a descriptor: its messages, register layouts and multiplies, before any statement exists."""
+"""The plan of a descriptor: its messages, register layouts and multiplies, before any statement exists.
+
+In oneDNN: `plan_builder_t` (conv/jit/v2/plan.cpp).
+"""
 
 from __future__ import annotations
 
@@ -210,7 +213,7 @@ class _Planner:
         return plan_1d(self.gpu, lines, SendOp.PREFETCH, self.reqs, unmasked)
 
     def _slm_reduction(self, dim: str, sums: Layout) -> tuple[SlmReduction, View]:
-        """Also returns the thread's share of `sums`."""
+        """The reduction over the threads along `dim`, and the thread's share of `sums` afterwards."""
         threads, thread = self.desc.tg[dim], self.indices.thread[dim]
         if len(self.desc.tg) > 1:
             raise BadConfig(f"threads that share {dim} cannot share another dimension too")

@@ -1,4 +1,7 @@
-"""A plan in the text of oneDNN's log."""
+"""A plan in the text of oneDNN's log.
+
+In oneDNN: `plan_t` (conv/jit/v2/plan.hpp).
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,8 @@ class _Text:
     def layout(self, layout: Layout) -> str:
         text, dense = "", 1
         for dim, size, stride in layout.blocks:
-            text = f"{size}{self.letters[dim]}{'*' * (stride != dense)}{text}"
+            gap = "" if stride == dense else "*"
+            text = f"{size}{self.letters[dim]}{gap}{text}"
             dense = size * stride
         base = "" if layout.offset is ZERO else "\n" + _section("base", [str(layout.offset)])
         return f"{text or '(scalar)'}:{layout.type}{base}"
@@ -85,10 +89,14 @@ class _Text:
         ]
         if surface and (block := send.block_2d):
             address = f"base = {plan.base}\nx_base = {surface.x}\ny_base = {surface.y}"
-            name = f"{send.op.value}_2d.{block.count}x{block.height}x{block.width}{'.v' * block.vnni}"
+            name = f"{send.op.value}_2d.{block.count}x{block.height}x{block.width}"
+            if block.vnni:
+                name += ".v"
         else:
             address = _section("addr", [f"base: {plan.base}", f"slot_incs: {_listed(plan.slot_shifts)}"])
-            name = f"{send.op.value}.b{send.type.size}" + f"x{send.slots}" * (send.slots > 1)
+            name = f"{send.op.value}.b{send.type.size}"
+            if send.slots > 1:
+                name += f"x{send.slots}"
         lines = [address, _section("mask", masks), f"reg_layout = {self.sized(plan.layout)}", name]
         for i, (coord, shift, mask_shifts) in enumerate(plan.messages):
             registers = f"reg[{plan.layout.byte_index(coord)}]"

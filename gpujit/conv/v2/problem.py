@@ -1,4 +1,7 @@
-"""A problem as v2 sees it: whether v2 takes it, its run-time shape, and the descriptor fitted to it."""
+"""A problem as v2 sees it: whether v2 takes it, its run-time shape, and the descriptor fitted to it.
+
+In oneDNN: `is_supported` (conv/jit_v2.cpp); `is_compatible`, `fit_to_impl` (conv/jit/v2/kernel_desc.cpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Register layouts. v2 keeps blocks in the order given, and names dimensions as the problem does."""
+"""Register layouts. v2 keeps blocks in the order given, and names dimensions as the problem does.
+
+In oneDNN: `layout_t` (jit/ir/v2/tensor.hpp).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What a kernel asks of a shape. A plan may rely on what follows from it, and a problem must meet it."""
+"""What a kernel asks of a shape. A plan may rely on what follows from it, and a problem must meet it.
+
+In oneDNN: `prb_reqs_t`, `prover_t` (jit/ir/v2/reqs.hpp).
+"""
 
 from __future__ import annotations
 

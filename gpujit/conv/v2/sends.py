@@ -1,4 +1,7 @@
-"""Send plans: the messages that move a view, each as a shift from the first, and the register layout."""
+"""Send plans: the messages that move a view, each as a shift from the first, and the register layout.
+
+In oneDNN: `send_plan_builder_t` (jit/ir/v2/send.hpp).
+"""
 
 from __future__ import annotations
 
@@ -33,6 +36,7 @@ from gpujit.ir.ops import Op
 from gpujit.ir.types import OWORD, Type
 from gpujit.simplify import simplify_rewrite
 
+# Limits of the hardware on one message. Sizes are bytes.
 _MAX_SLOTS: Final = 32
 _MAX_SLOT_SIZE: Final = 8
 _MAX_PAYLOAD: Final = 512

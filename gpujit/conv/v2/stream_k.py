@@ -2,6 +2,9 @@
 
 A group may so do the end of one tile and the start of the next, and adds each part to memory. If A and B
 outgrow the cache, K is first cut into batches, of which the last (the tail) takes the remainder.
+
+In oneDNN: `stream_k_params_t` (conv/jit/v2/builder.cpp); `stream_k_thread_groups`
+(conv/jit/v2/kernel_desc.cpp).
 """
 
 from __future__ import annotations
@@ -16,11 +19,14 @@ from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Let, Stmt, While, seq, store
 from gpujit.ir.types import S32, U32, U64, Type
 
-_MIN_GROUP_ITERATIONS: Final = 2
+_MIN_GROUP_ITERATIONS: Final = 2  # oneDNN's heuristic
 
 
 def stream_k_arguments(tiles: int, iterations: int, batches: int, wave: int) -> tuple[int, dict[str, int]]:
-    """For so many `iterations` in each tile: the groups of one batch, at most a `wave`, and the scalars."""
+    """The number of groups in one batch, and the kernel's scalar arguments.
+
+    Each of `tiles` takes `iterations`. A `wave` is as many groups as the GPU runs at once.
+    """
     main = iterations // batches
     groups = min(div_up(tiles * main, _MIN_GROUP_ITERATIONS), wave)
     scalars = {"sk_k_batches": batches}

@@ -1,4 +1,8 @@
-"""Which tensors a descriptor reads or writes with 2D messages, and what that asks of the shape."""
+"""Which tensors a descriptor reads or writes with 2D messages, and what that asks of the shape.
+
+In oneDNN: `generate_2d_reqs` (conv/jit/v2/kernel_desc_2d_reqs.cpp); `can_use_2d`
+(conv/jit/v2/kernel_desc.cpp).
+"""
 
 from __future__ import annotations
 
@@ -43,9 +47,10 @@ def _require_surface(desc: Descriptor, tensor: str, gpu: Gpu, reqs: Requirements
     tag, order = desc.tags[tensor], [dim for dim, _ in desc.blocks(tensor)]
     width = order[0]
     across = "iw" if tensor == "src" else "ow"  # what both a position and a tap move along
-    heights = [dim if dim in order else across * (dim[-1] == "w") for dim in _tiled_dims(desc, tensor)]
+    in_memory = {"iw": across, "ow": across, "kw": across} | {dim: dim for dim in order}
+    heights = [in_memory.get(dim) for dim in _tiled_dims(desc, tensor)]
     heights.remove(width)
-    if not heights or not (height := heights[0]):
+    if not heights or (height := heights[0]) is None:
         raise BadConfig(f"2D messages need a tile of {tensor} with two dimensions, neither along d or h")
     strides = {
         dim: frozenset([stride_name(tensor, dim)] if tag.is_strided else order[:i])

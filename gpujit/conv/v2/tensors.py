@@ -1,4 +1,7 @@
-"""Tensors in memory, whose sizes and strides are expressions of the shape."""
+"""Tensors in memory, whose sizes and strides are expressions of the shape.
+
+In oneDNN: `make_layout`, `dim_mapper_manager_t` (conv/jit/v2/tensor_utils.cpp).
+"""
 
 from __future__ import annotations
 
@@ -82,7 +85,7 @@ class Tensor:
         return self.windows.get(dim) or Indexing.of(dim)
 
     def sizes(self) -> dict[str, Expr]:
-        """With the padding of blocks, in sorted order."""
+        """The size of each dimension, padded to its blocks, in sorted order."""
         sizes: dict[str, Expr] = {}
         for dim, size, _ in self.spans:
             sizes[dim] = sizes.get(dim, ONE) * size

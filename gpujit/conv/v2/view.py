@@ -1,4 +1,7 @@
-"""A tile of a tensor: where it lies, which of its elements exist, and how threads can share it."""
+"""A tile of a tensor: where it lies, which of its elements exist, and how threads can share it.
+
+In oneDNN: `view_t`, `plane_t`, `grid_splitter_t` (jit/ir/v2/tensor.hpp).
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from gpujit.ir.expr import ONE, ZERO, Expr, Int, Var
 from gpujit.ir.layout import Tile, format_tile
 from gpujit.simplify import simplify_rewrite
 
-_ANY_BLOCK: Final = 1 << 10
+_ANY_BLOCK: Final = 1 << 10  # larger than any block of a tile, so it limits none
 
 
 class Mask(NamedTuple):
@@ -57,7 +60,7 @@ class View:
         for dim, bound in tensor.sizes().items():
             indexing = tensor.indexing(dim)
             fixed = prod([size.value for name, size, _ in tensor.spans if name == dim and type(size) is Int])
-            block = _ANY_BLOCK if fixed % 2 else fixed & -fixed
+            block = _ANY_BLOCK if fixed % 2 else fixed & -fixed  # its largest power-of-two factor
             if indexing.is_direct:
                 block = gcd(block, pow2_divisor(coord.get(dim, ZERO)))
             masks.append(

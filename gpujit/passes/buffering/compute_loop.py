@@ -1,4 +1,7 @@
-"""The compute loop taken apart: its nest of loops and the labelled parts of one step."""
+"""The compute loop taken apart: its nest of loops and the labelled parts of one step.
+
+In oneDNN: `compute_step_t`, `compute_loop_nest_t` (conv/jit/pipeline.cpp).
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from gpujit.errors import PassError
 from gpujit.ir.expr import Expr, Int, Var
 from gpujit.ir.funcs import Builtin
 from gpujit.ir.stmt import EMPTY, Call, For, Group, Let, Seq, Stmt
+from gpujit.passes.editing import loop_range
 
 _PARTS: Final = frozenset({"g2s_load", "g2s_store", "prefetch", "g2r_load", "s2r_load", "mul"})
 
@@ -19,7 +23,7 @@ class LoopNest:
 
     def __init__(self, loops: list[For], pass_name: str) -> None:
         self.loops = loops
-        self.ranges = [iterations(loop, pass_name) for loop in loops]
+        self.ranges = [loop_range(loop, pass_name) for loop in loops]
         self.size = prod(map(len, self.ranges))
         self.inner_size = prod(map(len, self.ranges[:-1]))
         self.variables = [loop.var for loop in loops]
@@ -31,14 +35,6 @@ class LoopNest:
             position, index = divmod(position, len(span))
             values[var] = Int(span[index])
         return values
-
-
-def iterations(loop: For, pass_name: str) -> range:
-    if not isinstance(loop.init, Int) or not isinstance(loop.bound, Int):
-        raise PassError(pass_name, loop, "the bounds are not constant")
-    if loop.bound.value <= loop.init.value:
-        raise PassError(pass_name, loop, "the loop is empty")
-    return range(loop.init.value, loop.bound.value)
 
 
 class ComputeLoop:

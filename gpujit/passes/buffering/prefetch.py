@@ -2,6 +2,8 @@
 
 The two innermost loops that move the prefetch each get a prologue for their first iterations, and prefetch
 ahead in the rest. Prefetches change no value, so it is legal in any perfect nest with constant bounds.
+
+In oneDNN: `prefetch_pipeliner_t` (conv/jit/pipeline.cpp).
 """
 
 from __future__ import annotations
@@ -12,11 +14,10 @@ from gpujit.ir.context import Context
 from gpujit.ir.expr import Int, Var
 from gpujit.ir.stmt import EMPTY, For, If, Let, Stmt, seq
 from gpujit.ir.traverse import find, find_groups, substitute, used_variables
-from gpujit.passes.buffering.compute_loop import iterations
 from gpujit.passes.conv_options import ConvOptions
-from gpujit.passes.editing import Template, edit
+from gpujit.passes.editing import Template, edit, loop_range
 
-_PIPELINED_LOOPS: Final = 2
+_PIPELINED_LOOPS: Final = 2  # oneDNN's heuristic
 
 
 def inject_prefetch_pipeline(root: Stmt, context: Context, options: ConvOptions) -> Stmt:
@@ -29,7 +30,7 @@ def inject_prefetch_pipeline(root: Stmt, context: Context, options: ConvOptions)
     work = edit(loops[0].body, {ahead: EMPTY})
     pipelined = 0
     for loop in loops:
-        span = iterations(loop, "inject_prefetch_pipeline")
+        span = loop_range(loop, "inject_prefetch_pipeline")
         if pipelined == _PIPELINED_LOOPS:
             ahead, work = EMPTY, seq([ahead, work])
         elif loop.var in used_variables(ahead):

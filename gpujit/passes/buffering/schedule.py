@@ -1,6 +1,8 @@
 """What each iteration of an unrolled compute loop does.
 
 Loads lead the multiplies that use them by `lag` iterations, so a loop of N steps takes N + lag.
+
+In oneDNN: `compute_params_t`, `compute_iterator_t` (conv/jit/pipeline.cpp).
 """
 
 from __future__ import annotations

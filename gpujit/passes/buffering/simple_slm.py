@@ -5,6 +5,8 @@ the buffers. Legal when both A and B go through SLM, so that a multiply needs no
 
 Like oneDNN, it puts no barrier after the last multiply. Inside an outer loop, two buffers and an odd number
 of iterations therefore let a thread refill the buffer that another is still reading.
+
+In oneDNN: `simple_slm_buffering_injector_t` (conv/jit/pipeline.cpp).
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 A step loads from global memory, multiplies out of one SLM buffer, then stores into another. With one buffer
 the builder's two barriers around the store remain. With more, the schemes below apply.
+
+In oneDNN: `slm_sync_manager_t` (conv/jit/pipeline.cpp).
 """
 
 from __future__ import annotations
@@ -55,8 +57,12 @@ class Sync(Enum):
             return _calls(Builtin.BARRIER_WAIT)
         if not self.is_split:
             return _calls()
-        # The SLM loads of a multiply flush earlier stores, as a fence would.
-        return _calls(*[Builtin.SLM_FENCE] * (not multiplied), *[Builtin.SIGNAL] * (not is_last))
+        builtins = []
+        if not multiplied:  # or the multiply's SLM loads have flushed earlier stores, as a fence would
+            builtins.append(Builtin.SLM_FENCE)
+        if not is_last:
+            builtins.append(Builtin.SIGNAL)
+        return _calls(*builtins)
 
     def after_store(self, signals: bool = True) -> Stmt:
         if self is Sync.BARRIER_AFTER_STORE:

@@ -1,4 +1,7 @@
-"""Scoreboard tokens for the calls that complete out of order. They change no value."""
+"""Scoreboard tokens for the calls that complete out of order. They change no value.
+
+In oneDNN: `sbid_manager_t`, `sbid_assigner_t` (conv/jit/pipeline.cpp).
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ class Tokens:
     """Calls on the same registers get the same token; when all are taken, the one longest unused."""
 
     def __init__(self, gpu: Gpu, regs: int = 128) -> None:
+        # A limit of the hardware: the scoreboard tokens that one thread has.
         self._count = 16 if gpu.arch < Arch.XEHPC or (gpu.arch is Arch.XE2 and regs < 256) else 32
         self._holders: dict[Hashable, int] = {}  # least recently used first
 

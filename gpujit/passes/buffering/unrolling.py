@@ -2,6 +2,8 @@
 
 Within a period, inner loop variables and buffer choices are constants, and loads run ahead of multiplies.
 It needs a perfect nest with constant bounds, whose headers loop_strength_reduce has made incremental.
+
+In oneDNN: `unrolling_injector_t` (conv/jit/pipeline.cpp).
 """
 
 from __future__ import annotations
@@ -26,7 +28,8 @@ from gpujit.passes.editing import Template, edit, is_main_multiply, rewrite_shar
 from gpujit.passes.inject_send import offset_store
 
 _NAME: Final = "inject_unrolling"
-_ITERATIONS_TO_WAIT: Final = 3  # between a signal and its wait, when threads are kept abreast
+# oneDNN's heuristic: the distance between a signal and its wait, when threads are kept abreast.
+_ITERATIONS_TO_WAIT: Final = 3
 
 
 def inject_unrolling(root: Stmt, context: Context, options: ConvOptions) -> Stmt:

@@ -32,7 +32,7 @@ def prepare(text, regs=128):
     """`x` is below 4096, `y` and `z` are unknown, and registers have 32 bytes."""
     free = {name: Var(name) for name in "xyz"} | {name: buffer(name) for name in ("a", "b", "src")}
     free["p"] = Var("p", U64)
-    context = Context(GPUS["xehpg"], 16, regs, UNCONSTRAINED.assume_range(free["x"], 0, 4095))
+    context = Context(GPUS["xehpg"], 16, regs, UNCONSTRAINED.assume(free["x"] >= 0, free["x"] <= 4095))
     return parse_stmt(dedent(text), free), context
 
 

@@ -26,8 +26,8 @@ from tests.support.random_exprs import edge_values, index, polynomial, small_ran
 SCOPE = {name: Var(name) for name in ("x", "y", "z", "i", "one", "m")}
 SCOPE |= {"p": Var("p", U64), "f": Var("f", F32), "g": Var("g", F32)}
 KNOWN = (
-    UNCONSTRAINED.assume_range(SCOPE["i"], 0, 3)
-    .assume_range(SCOPE["one"], 1, 1)
+    UNCONSTRAINED.assume(SCOPE["i"] >= 0, SCOPE["i"] <= 3)
+    .assume(SCOPE["one"] >= 1, SCOPE["one"] <= 1)
     .assume(eq(SCOPE["m"] % 16, 0))
 )
 
@@ -113,7 +113,7 @@ def test_a_proof_may_need_the_simplifier():
 
 def test_an_answer_is_not_reused_under_other_constraints():
     x = Var("x")
-    answers = [str(simplify(x % 8, UNCONSTRAINED.assume_range(x, 0, high))) for high in (7, 8, 7)]
+    answers = [str(simplify(x % 8, UNCONSTRAINED.assume(x >= 0, x <= high))) for high in (7, 8, 7)]
     assert answers == ["x", "(x % 8)", "x"]
 
 
