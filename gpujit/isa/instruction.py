@@ -6,7 +6,7 @@ All are immutable tuples, and equal instructions mean the same, so they serve as
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from gpujit.ir.types import Type
 from gpujit.isa.message import Message
@@ -104,6 +104,39 @@ class Opcode(StrEnum):
     ILLEGAL = "illegal"
 
 
+def _opcodes(names: str) -> list[Opcode]:
+    return [Opcode(name) for name in names.split()]
+
+
+# Of the instructions that compute.
+SOURCE_COUNTS: Final = {
+    **dict.fromkeys(_opcodes("mov not bfrev lzd fbh fbl cbit frc rndd rnde rndu rndz"), 1),
+    **dict.fromkeys(_opcodes("math.inv math.log math.exp math.sqt math.rsqt math.rsqtm"), 1),
+    **dict.fromkeys(_opcodes("math.sin math.cos math.tanh math.sigm"), 1),
+    **dict.fromkeys(_opcodes("sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
+    **dict.fromkeys(_opcodes("add addc subb avg mul mac mach macl mullh srnd"), 2),
+    **dict.fromkeys(_opcodes("math.fdiv math.pow math.idiv math.iqot math.irem math.invm"), 2),
+    **dict.fromkeys(_opcodes("csel bfn bfe bfi2 add3 mad madm dp4a dpas dpasw"), 3),
+}
+# With the number of their targets.
+BRANCHES: Final = {
+    **dict.fromkeys(_opcodes("jmpi endif while join"), 1),
+    **dict.fromkeys(_opcodes("if else break goto"), 2),
+}
+SENDS: Final = frozenset(_opcodes("send sendg sendgx"))
+DPAS: Final = frozenset(_opcodes("dpas dpasw"))
+MATH: Final = frozenset(opcode for opcode in Opcode if opcode.startswith("math."))
+
+# By their names in assembly.
+TYPES: Final = {
+    **{"ub": Type("u8"), "uw": Type("u16"), "ud": Type("u32"), "uq": Type("u64"), "u4": Type("u4")},
+    **{"b": Type("s8"), "w": Type("s16"), "d": Type("s32"), "q": Type("s64"), "s4": Type("s4")},
+    **{"hf": Type("f16"), "bf": Type("bf16"), "f": Type("f32"), "df": Type("f64")},
+    **{"bf8": Type("bf8"), "hf8": Type("hf8"), "tf32": Type("tf32")},
+    **{"uv": Type("u4", 8), "v": Type("s4", 8)},
+}
+
+
 class File(StrEnum):
     """A register file, by the prefix of its registers' names."""
 
@@ -140,6 +173,13 @@ class Register(NamedTuple):
 
     def element(self, lane: int) -> int:
         return lane // self.width * self.vertical + lane % self.width * self.horizontal
+
+
+def block_operand(number: int | None) -> Register:
+    """An operand of a send, by its first register if it has any."""
+    if number is None:
+        return Register(File.NULL, 0, 0, TYPES["ud"])
+    return Register(File.GRF, number, 0, TYPES["ud"])
 
 
 class Immediate(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from gpujit.arith import div_up
 from gpujit.hw import Arch
 from gpujit.isa.instruction import Instruction
 
@@ -16,6 +17,11 @@ class BadMachineCode(Exception):
 
 def register_bytes(arch: Arch) -> int:
     return 64 if arch >= Arch.XEHPC else 32
+
+
+def payload_register(arch: Arch, simd: int) -> int:
+    """After r0 come three local ids, of 16 bits a lane, each in whole registers."""
+    return 1 + 3 * div_up(2 * simd, register_bytes(arch))
 
 
 class ArgumentKind(StrEnum):
