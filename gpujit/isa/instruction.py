@@ -8,6 +8,7 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import Final, NamedTuple
 
+from gpujit.hw import Arch
 from gpujit.ir.types import Type
 from gpujit.isa.message import Message
 
@@ -17,6 +18,7 @@ class Opcode(StrEnum):
 
     # Moves and logic
     MOV = "mov"
+    MOVI = "movi"  # lane i reads at the address in a0.i
     SEL = "sel"
     CSEL = "csel"
     NOT = "not"
@@ -113,7 +115,7 @@ SOURCE_COUNTS: Final = {
     **dict.fromkeys(_opcodes("mov not bfrev lzd fbh fbl cbit frc rndd rnde rndu rndz"), 1),
     **dict.fromkeys(_opcodes("math.inv math.log math.exp math.sqt math.rsqt math.rsqtm"), 1),
     **dict.fromkeys(_opcodes("math.sin math.cos math.tanh math.sigm"), 1),
-    **dict.fromkeys(_opcodes("sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
+    **dict.fromkeys(_opcodes("movi sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
     **dict.fromkeys(_opcodes("add addc subb avg mul mac mach macl mullh srnd"), 2),
     **dict.fromkeys(_opcodes("math.fdiv math.pow math.idiv math.iqot math.irem math.invm"), 2),
     **dict.fromkeys(_opcodes("csel bfn bfe bfi2 add3 mad madm dp4a dpas dpasw"), 3),
@@ -126,6 +128,14 @@ BRANCHES: Final = {
 SENDS: Final = frozenset(_opcodes("send sendg sendgx"))
 DPAS: Final = frozenset(_opcodes("dpas dpasw"))
 MATH: Final = frozenset(opcode for opcode in Opcode if opcode.startswith("math."))
+
+
+def takes_token(opcode: Opcode, has_doubles: bool, arch: Arch) -> bool:
+    """Whether it finishes out of order. XeLPG leaves doubles to the math unit."""
+    if opcode in MATH:
+        return arch < Arch.XEHPC
+    return opcode in SENDS or opcode in DPAS or (has_doubles and arch is Arch.XEHPG)
+
 
 # By their names in assembly.
 TYPES: Final = {
@@ -142,6 +152,7 @@ class File(StrEnum):
 
     NULL = "null"
     GRF = "r"
+    INDIRECT = "r[a0]"  # general registers, from `offset` past the address in word `number` of a0
     ACCUMULATOR = "acc"
     FLAG = "f"
     ADDRESS = "a"

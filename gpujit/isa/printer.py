@@ -70,12 +70,15 @@ def _operand(operand: Operand, region: str) -> str:
         return f"{operand.bits:#x}:{type_name}"
     if operand.file is File.NULL:
         return f"null:{type_name}"
-    if operand.macro is None:
-        place = f"{operand.offset * 8 // operand.type.bits}{region.format(operand)}"
+    name = f"{operand.file}{operand.number}"
+    if operand.file is File.INDIRECT:
+        place = f"r[a0.{operand.number},{operand.offset}]{region.format(operand)}"
+    elif operand.macro is None:
+        place = f"{name}.{operand.offset * 8 // operand.type.bits}{region.format(operand)}"
     else:
-        place = "nomme" if operand.macro == 8 else f"mme{operand.macro}"
+        place = f"{name}.nomme" if operand.macro == 8 else f"{name}.mme{operand.macro}"
     modifiers = ("-" if operand.negated else "") + ("(abs)" if operand.absolute else "")
-    return f"{modifiers}{operand.file}{operand.number}.{place}:{type_name}"
+    return f"{modifiers}{place}:{type_name}"
 
 
 def _send_operands(instruction: Instruction, message: Message) -> list[str]:

@@ -46,6 +46,7 @@ _HEAD: Final = re.compile(
 )
 _REGISTER: Final = re.compile(
     r"""(?P<negated> -)? (?P<absolute> \(abs\))? (?P<file> [a-z]+) (?P<number> \d*)
+        (?:\[ a0\. (?P<address> \d+) (?:, (?P<displacement> -?\d+))? \])?
         (?:\. (?:(?P<element> \d+) | mme(?P<macro> [0-7]) | (?P<no_macro> nomme)))?
         (?:< (?P<region> \d+ (?:;\d+ (?:,\d+)?)?) >)? : (?P<type> \w+)""",
     re.VERBOSE,
@@ -73,8 +74,6 @@ def _parse(line: str, arch: Arch) -> Instruction:
         dst, *sources = map(parse_operand, words)
         if not isinstance(dst, Register):
             raise ValueError
-        if dst.file is File.NULL and opcode not in DPAS:
-            dst = dst._replace(vertical=1)
         if arch >= Arch.XE3P and count == 2:
             sources[1] = _as_step(sources[1])
         return instruction._replace(dst=dst, sources=tuple(sources))
@@ -144,8 +143,6 @@ def _braces(text: str | None) -> tuple[Scoreboard, frozenset[str]]:
 @lru_cache(maxsize=1 << 15)
 def parse_operand(text: str) -> Operand:
     """Raises `ValueError` if it is none."""
-    if "[" in text:
-        raise Unimplemented("indirect register addressing")
     value, _, type_name = text.partition(":")
     if type_name not in TYPES:
         if type_name in ("vf", "u2", "s2", "e2m1", "e3m0"):
@@ -160,7 +157,9 @@ def parse_operand(text: str) -> Operand:
     if file is File.NULL:
         return Register(file, 0, 0, type_)
     offset = int(parts["element"] or 0) * type_.bits // 8
-    register = Register(file, int(parts["number"]), offset, type_)
+    register = Register(file, int(parts["number"] or 0), offset, type_)
+    if parts["address"]:
+        register = Register(File.INDIRECT, int(parts["address"]), int(parts["displacement"] or 0), type_)
     register = register._replace(negated=bool(parts["negated"]), absolute=bool(parts["absolute"]))
     if parts["macro"] or parts["no_macro"]:
         return register._replace(vertical=1, macro=int(parts["macro"] or 8))
