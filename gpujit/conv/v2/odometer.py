@@ -19,7 +19,7 @@ from gpujit.ir.types import S32
 class _Wheel(NamedTuple):
     """One loop of the nest."""
 
-    index: Load
+    counter: Load
     loop: Loop
     move_offsets: Stmt  # by one step of this loop
 
@@ -38,7 +38,7 @@ def odometer(storage: Storage, offsets: Offsets, iterations: Expr) -> Odometer:
 
     to_go = register()
     wheels = [_Wheel(register(), loop, offsets.advance(level)) for level, loop in enumerate(offsets.loops)]
-    start = seq([_set(to_go, iterations - 1), *[_set(wheel.index, wheel.loop.first) for wheel in wheels]])
+    start = seq([_set(to_go, iterations - 1), *[_set(wheel.counter, wheel.loop.first) for wheel in wheels]])
     count_down = _set(to_go, to_go + -1)  # oneDNN's text adds -1
     return Odometer(start, seq([count_down, _turn(wheels)]), to_go >= 0)
 
@@ -48,9 +48,9 @@ def _turn(wheels: Sequence[_Wheel]) -> Stmt:
     if not wheels:
         return EMPTY
     wheel, *outer = wheels
-    stmts = [_set(wheel.index, wheel.index + 1), wheel.move_offsets]
+    stmts = [_set(wheel.counter, wheel.counter + 1), wheel.move_offsets]
     if outer:
-        stmts.append(If(wheel.index >= wheel.loop.bound, seq([_set(wheel.index, 0), _turn(outer)])))
+        stmts.append(If(wheel.counter >= wheel.loop.bound, seq([_set(wheel.counter, 0), _turn(outer)])))
     return seq(stmts)
 
 
