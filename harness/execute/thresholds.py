@@ -32,7 +32,9 @@ class Thresholds:
     def of(cls, problem: Problem, kind: Type) -> Thresholds:
         attrs = problem.attrs
         epsilon = 0.0 if kind.is_int else float(float_limits(kind).eps)
-        is_average = isinstance(problem, PoolProblem) and problem.alg != "max"
+        is_inexact_pooling = isinstance(problem, PoolProblem) and (
+            problem.alg != "max" or attrs.acc_mode not in ("strict", "f32")
+        )
         has_eltwise = any(isinstance(op, EltwisePostOp) for op in attrs.post_ops)
         absolute, relative = [0.0], [0.0]
         if has_eltwise:
@@ -45,7 +47,7 @@ class Thresholds:
         ):
             absolute.append({F32: 4e-6, F16: 5e-3}.get(kind, 0))
             relative.append(1e-5 if kind is F32 else 0)
-        return cls(kind, 10 * epsilon if is_average else 0, max(absolute), max(relative), has_eltwise)
+        return cls(kind, 10 * epsilon if is_inexact_pooling else 0, max(absolute), max(relative), has_eltwise)
 
     def accept(self, unrounded: Array, got: Array) -> Array:
         """Which elements of `got` are close enough to the reference's."""

@@ -16,12 +16,13 @@ import numpy as np
 
 from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import F32, F64, Type
-from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, PoolProblem, Problem, SumPostOp
+from gpujit.problem import ConvProblem, PoolProblem, Problem
 from harness.errors import InputError, Span
 from harness.onednn.binding import LibraryError
 from harness.reference.arbiter import NumpyOperations
+from harness.reference.attributes import apply_attributes, for_images
 from harness.reference.library import LibraryOperations, installed_library
-from harness.reference.tensors import Array, Tensors, channels_last, numpy_type, per_channel
+from harness.reference.tensors import Array, Tensors, channels_last, per_channel
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ class Reference:
             self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"][images]), dst[images])
             if problem.alg == "max":
                 np.maximum(dst[images], _lowest(problem.dst_type), out=dst[images])  # for empty windows
-            self._post_ops(problem, inputs, images, dst[images])
+            apply_attributes(self.operations, problem, for_images(inputs, images), dst[images])
 
         list(self._each_batch(problem, work))
         return {"dst": dst}
@@ -78,25 +79,16 @@ class Reference:
     def _forward(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
         dtype = self.operations.dtype
         dst = channels_last(problem.dst_shape, dtype)
-        vectors = {name: per_channel(a.astype(dtype), dst.ndim) for name, a in inputs.items() if a.ndim == 1}
         wei: Array = inputs["wei"].astype(dtype)
         if "wei_zero_points" in inputs:
             wei -= inputs["wei_zero_points"].item()
 
         def work(images: slice) -> None:
             src, values = self._floats(inputs["src"][images]), dst[images]
-            if "src_zero_points" in vectors:
-                src -= vectors["src_zero_points"]  # before padding, so that a padded tap adds nothing
+            if "src_zero_points" in inputs:  # before padding, so that a padded tap adds nothing
+                src -= per_channel(inputs["src_zero_points"].astype(dtype), src.ndim)
             self.operations.forward(problem.axes, src, wei, values)
-            if "src_scales" in vectors or "wei_scales" in vectors:
-                values *= vectors.get("src_scales", 1) * vectors.get("wei_scales", 1)
-            if "bia" in vectors:
-                values += vectors["bia"]
-            self._post_ops(problem, inputs, images, values)
-            if "dst_scales" in vectors:
-                values /= vectors["dst_scales"]
-            if "dst_zero_points" in vectors:
-                values += vectors["dst_zero_points"]
+            apply_attributes(self.operations, problem, for_images(inputs, images), values)
             if problem.attrs.stochastic:
                 values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
 
@@ -127,23 +119,6 @@ class Reference:
             wei += wei_part
             bia += bia_part
         return {"wei": wei, "bia": bia} if problem.bia_type else {"wei": wei}
-
-    def _post_ops(self, problem: Problem, inputs: Tensors, images: slice, values: Array) -> None:
-        def operand(name: str) -> Array:
-            return inputs[name] if len(inputs[name]) == 1 else inputs[name][images]
-
-        for index, op in enumerate(problem.attrs.post_ops):
-            if isinstance(op, EltwisePostOp):
-                self.operations.eltwise(op, values)
-            elif isinstance(op, BinaryPostOp):
-                self.operations.binary(op.alg, values, operand(f"binary_rhs_{index}"))
-            elif isinstance(op, SumPostOp):
-                old = operand("dst")
-                if op.type not in (None, problem.dst_type):
-                    old = old.astype(numpy_type(problem.dst_type)).view(numpy_type(op.type))
-                values += op.scale * (self._floats(old) - op.zero_point)
-            else:
-                values *= np.where(values > 0, 1, operand(f"prelu_rhs_{index}"))
 
 
 ARBITER: Final = Reference(NumpyOperations())

@@ -41,6 +41,9 @@ ELEMENTS = [
     (f"--pool --alg=avg_p {POOL}", 1.0, 1 + 10 * 2**-23, True),
     (f"--pool --alg=avg_p {POOL}", 1.0, 1 + 11 * 2**-23, False),
     (f"--pool --alg=max {POOL}", 1.0, 1 + 2**-23, False),
+    (f"--pool --alg=max --attr-acc-mode=relaxed {POOL}", 1.0, 1 + 10 * 2**-23, True),
+    (f"--pool --alg=max --attr-acc-mode=relaxed {POOL}", 1.0, 1 + 11 * 2**-23, False),
+    (f"--pool --alg=max --attr-acc-mode=f32 {POOL}", 1.0, 1 + 2**-23, False),
 ]
 
 
