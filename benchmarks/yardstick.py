@@ -12,7 +12,8 @@ import numpy as np
 import corpora
 from gpujit.problem import ConvProblem
 from harness.corpus import read_entries
-from harness.onednn.binding import Arg, Scope
+from harness.onednn.binding import Scope
+from harness.onednn.enums import Arg
 from harness.reference import load_reference
 
 
@@ -24,7 +25,7 @@ def resnet50_layers() -> list[ConvProblem]:
 
 def measure_t() -> float:
     """In seconds. Only the convolutions count, each the better of two runs: no reorders, no page faults."""
-    execute, seconds = Scope._execute, []
+    execute, seconds = Scope.execute, []
 
     def timed(scope: Scope, descriptor: Any, memories: Any) -> None:
         runs = []
@@ -34,7 +35,7 @@ def measure_t() -> float:
             runs.append(time.process_time() - start)
         seconds.append(min(runs)) if runs else execute(scope, descriptor, memories)
 
-    with patch.object(Scope, "_execute", timed):
+    with patch.object(Scope, "execute", timed):
         for layer in resnet50_layers():
             tensors = [
                 np.ones(shape, np.float32) for shape in (layer.src_shape, layer.wei_shape, layer.dst_shape)

@@ -7,10 +7,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = [
-    "gpujit.arith gpujit.errors gpujit.stages corpora",
+    "gpujit.arith gpujit.cache gpujit.errors gpujit.stages corpora",
     "gpujit.hw",
     "gpujit.ir",
     "gpujit.kernel gpujit.problem gpujit.simplify",
+    "gpujit.isa",
     "gpujit.sim gpujit.tensor",
     "gpujit.emit gpujit.lowering",
     "gpujit.passes",

@@ -1,43 +1,30 @@
-"""A small typed binding to the C API of oneDNN 3.x, for f32 primitives on the CPU."""
+"""A small typed binding to the C API of oneDNN 3.x, for its CPU and GPU engines alike."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_int64, c_void_p
-from enum import IntEnum
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any, Final, NewType
+from typing import Any, Final
 
-from numpy.typing import NDArray
+from gpujit.problem import Axis
+from harness.onednn.enums import FPMATH_MODES, TYPES, Arg, Outcome, Query
 
-MemoryDesc = NewType("MemoryDesc", c_void_p)
-Memory = NewType("Memory", c_void_p)
-
-_CPU: Final = 1
-_F32: Final = 3
 _TAG_ANY: Final = 1
 _IN_ORDER: Final = 1
-_STRICT: Final = 0
-_QUERY_ARGUMENT_DESC: Final = 255
 _MAX_DIMS: Final = 12
-_STATUSES: Final = {1: "out of memory", 2: "invalid arguments", 3: "unimplemented", 5: "runtime error"}
-
-
-class Arg(IntEnum):
-    SRC = 1
-    SRC_1 = 2
-    DST = 17
-    WEIGHTS = 33
-    DIFF_SRC = 129
-    DIFF_DST = 145
-    DIFF_WEIGHTS = 161
-    DIFF_BIAS = 169
+_LIBRARY_ALLOCATES: Final = -1
+_FAILURES: Final = {outcome.value: outcome.name.lower().replace("_", " ") for outcome in Outcome}
 
 
 class LibraryError(Exception):
-    """oneDNN could not be loaded, or refused a call."""
+    """oneDNN could not be loaded, or refused a call, for which it gave `outcome`."""
+
+    def __init__(self, message: str, outcome: int = Outcome.RUNTIME_ERROR) -> None:
+        super().__init__(message)
+        self.outcome = outcome
 
 
 class _Version(ctypes.Structure):
@@ -51,23 +38,7 @@ class _ExecArg(ctypes.Structure):
 _Handle: Final = c_void_p
 _Out: Final = POINTER(c_void_p)
 _Dims: Final = POINTER(c_int64)
-# Of the functions that return a status, without their `dnnl_`.
-_SIGNATURES: Final[dict[str, Sequence[type]]] = {
-    "engine_create": (_Out, c_int, ctypes.c_size_t),
-    "stream_create": (_Out, _Handle, ctypes.c_uint),
-    "stream_wait": (_Handle,),
-    "set_primitive_cache_capacity": (c_int,),
-    "set_default_fpmath_mode": (c_int,),
-    "memory_desc_create_with_tag": (_Out, c_int, _Dims, c_int, c_int),
-    "memory_desc_create_with_strides": (_Out, c_int, _Dims, c_int, _Dims),
-    "memory_create": (_Out, _Handle, _Handle, c_void_p),
-    "primitive_create": (_Out, _Handle),
-    "primitive_execute": (_Handle, _Handle, c_int, POINTER(_ExecArg)),
-    **{
-        f"{kind}_destroy": (_Handle,)
-        for kind in ("stream", "memory_desc", "memory", "primitive_desc", "primitive")
-    },
-}
+_QUANTIZATION: Final = (_Handle, c_int, c_int, c_int, _Dims, c_int)
 # What each `dnnl_NAME_primitive_desc_create` takes between the engine and the attributes.
 _PRIMITIVES: Final[dict[str, Sequence[type]]] = {
     "convolution_forward": (c_int, c_int, *[_Handle] * 4, *[_Dims] * 4),
@@ -77,47 +48,104 @@ _PRIMITIVES: Final[dict[str, Sequence[type]]] = {
     "eltwise_forward": (c_int, c_int, _Handle, _Handle, c_float, c_float),
     "binary": (c_int, _Handle, _Handle, _Handle),
 }
+_PRIMITIVES.update({f"de{name}": types for name, types in _PRIMITIVES.items() if name.startswith("conv")})
+_OWNED: Final = (
+    "stream",
+    "memory_desc",
+    "memory",
+    "primitive_attr",
+    "post_ops",
+    "primitive_desc",
+    "primitive",
+)
+# Without their `dnnl_`. Older releases lack some.
+_SIGNATURES: Final[dict[str, Sequence[type]]] = {
+    "engine_create": (_Out, c_int, c_size_t),
+    "stream_create": (_Out, _Handle, ctypes.c_uint),
+    "stream_wait": (_Handle,),
+    "set_primitive_cache_capacity": (c_int,),
+    "set_default_fpmath_mode": (c_int,),
+    "memory_desc_create_with_tag": (_Out, c_int, _Dims, c_int, c_int),
+    "memory_desc_create_with_string_tag": (_Out, c_int, _Dims, c_int, c_char_p),
+    "memory_desc_create_with_strides": (_Out, c_int, _Dims, c_int, _Dims),
+    "memory_desc_create_host_scalar": (_Out, c_int),
+    "memory_desc_equal": (_Handle, _Handle),
+    "memory_desc_get_size": (_Handle,),
+    "memory_desc_query": (_Handle, c_int, c_void_p),
+    "memory_create": (_Out, _Handle, _Handle, c_void_p),
+    "memory_create_host_scalar": (_Out, _Handle, c_char_p),
+    "memory_get_data_handle": (_Handle, _Out),
+    "primitive_attr_create": (_Out,),
+    "primitive_attr_set_fpmath_mode": (_Handle, c_int),
+    "primitive_attr_set_accumulation_mode": (_Handle, c_int),
+    "primitive_attr_set_deterministic": (_Handle, c_int),
+    "primitive_attr_set_rounding": (_Handle, c_int, c_int),
+    "primitive_attr_set_scales": _QUANTIZATION,
+    "primitive_attr_set_scales_v2": (*_QUANTIZATION, c_int),
+    "primitive_attr_set_zero_points": _QUANTIZATION,
+    "primitive_attr_set_zero_points_v2": (*_QUANTIZATION, c_int),
+    "primitive_attr_set_post_ops": (_Handle, _Handle),
+    "post_ops_create": (_Out,),
+    "post_ops_append_sum": (_Handle, c_float, c_int, c_int),
+    "post_ops_append_eltwise": (_Handle, c_int, c_float, c_float),
+    "post_ops_append_binary": (_Handle, c_int, _Handle),
+    "post_ops_append_prelu": (_Handle, c_int),
+    "reorder_primitive_desc_create": (_Out, *[_Handle] * 5),
+    "primitive_desc_next_impl": (_Handle,),
+    "primitive_desc_query": (_Handle, c_int, c_int, c_void_p),
+    "primitive_desc_query_md": (_Handle, c_int, c_int),
+    "primitive_create": (_Out, _Handle),
+    "primitive_execute": (_Handle, _Handle, c_int, POINTER(_ExecArg)),
+    **{
+        f"{name}_primitive_desc_create": (_Out, _Handle, *rest, _Handle) for name, rest in _PRIMITIVES.items()
+    },
+    **{f"{kind}_destroy": (_Handle,) for kind in _OWNED},
+}
+_RESULTS: Final = {"primitive_desc_query_md": _Handle, "memory_desc_get_size": c_size_t}  # others are int
 
 
 def dims(values: Sequence[int]) -> ctypes.Array[c_int64]:
     return (c_int64 * _MAX_DIMS)(*values)
 
 
-class Library:
-    def __init__(self, path: Path) -> None:
+def window(axes: Sequence[Axis], with_kernel: bool = False) -> list[ctypes.Array[c_int64]]:
+    """The vectors that follow the tensors in a descriptor. Only pooling has no weights to tell the kernel."""
+    fields = ["stride", "kernel"] if with_kernel else ["stride"]
+    fields += ["dilation", "padding", "right_padding"]
+    return [dims([getattr(axis, field) for axis in axes]) for field in fields]
+
+
+class Engine:
+    """One library, and its first device of one kind."""
+
+    def __init__(self, path: Path, kind: int, cached_primitives: int = 0) -> None:
         try:
             self.api = api = ctypes.CDLL(str(path))
             api.dnnl_version.restype = POINTER(_Version)
-            version = api.dnnl_version().contents
-            self.version = f"{version.major}.{version.minor}.{version.patch}"
-            if version.major != 3:
-                raise LibraryError(f"this is oneDNN {self.version}, and only 3.x will do")
-            self._declare()
         except (OSError, AttributeError) as error:
             raise LibraryError(str(error)) from None
-        self.call("set_default_fpmath_mode", _STRICT)
-        self.call("set_primitive_cache_capacity", 32)  # a sweep seldom meets one shape twice
-        self.engine = self.create("engine_create", _CPU, 0)
-
-    def _declare(self) -> None:
-        api = self.api
+        version = api.dnnl_version().contents
+        self.version = f"{version.major}.{version.minor}.{version.patch}"
+        if version.major != 3:
+            raise LibraryError(f"this is oneDNN {self.version}, and only 3.x will do")
+        self._functions: dict[str, Any] = {}
         for name, types in _SIGNATURES.items():
-            getattr(api, f"dnnl_{name}").argtypes = types
-        for name, types in _PRIMITIVES.items():
-            getattr(api, f"dnnl_{name}_primitive_desc_create").argtypes = (_Out, _Handle, *types, _Handle)
-        api.dnnl_reorder_primitive_desc_create.argtypes = (_Out, *[_Handle] * 5)
-        api.dnnl_memory_desc_equal.argtypes = (_Handle, _Handle)
-        api.dnnl_primitive_desc_query_md.argtypes = (_Handle, c_int, c_int)
-        api.dnnl_primitive_desc_query_md.restype = _Handle
+            if function := getattr(api, f"dnnl_{name}", None):
+                function.argtypes, function.restype = types, _RESULTS.get(name, c_int)
+                self._functions[name] = function
+        self.call("set_default_fpmath_mode", FPMATH_MODES["strict"])
+        self.call("set_primitive_cache_capacity", cached_primitives)
+        self.handle = self.create("engine_create", kind, 0)
 
-    def use_one_thread(self) -> None:
-        """A sweep has a process for each core. OpenMP keeps this setting for the calling thread only."""
-        if hasattr(self.api, "omp_set_num_threads"):
-            self.api.omp_set_num_threads(1)
+    def ask(self, name: str, *args: object) -> Any:
+        """What the function returns, whatever that means."""
+        if name not in self._functions:
+            raise LibraryError(f"oneDNN {self.version} has no dnnl_{name}", Outcome.UNIMPLEMENTED)
+        return self._functions[name](*args)
 
     def call(self, name: str, *args: object) -> None:
-        if status := getattr(self.api, f"dnnl_{name}")(*args):
-            raise LibraryError(f"dnnl_{name}: {_STATUSES.get(status, f'status {status}')}")
+        if outcome := self.ask(name, *args):
+            raise LibraryError(f"dnnl_{name}: {_FAILURES.get(outcome, f'status {outcome}')}", outcome)
 
     def create(self, name: str, *args: object) -> c_void_p:
         handle = c_void_p()
@@ -128,63 +156,48 @@ class Library:
 class Scope(ExitStack):
     """Owns the library's objects for one operation."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, engine: Engine) -> None:
         super().__init__()
-        self.library = library
-        library.use_one_thread()
-        self.stream = self._own("stream", "stream_create", library.engine, _IN_ORDER)
+        self.engine = engine
+        self.stream = self.own("stream", "stream_create", engine.handle, _IN_ORDER)
 
-    def _own(self, kind: str, creator: str, *args: object) -> c_void_p:
-        handle = self.library.create(creator, *args)
-        self.callback(self.library.call, f"{kind}_destroy", handle)
+    def own(self, kind: str, creator: str, *args: object) -> c_void_p:
+        handle = self.engine.create(creator, *args)
+        self.callback(self.engine.call, f"{kind}_destroy", handle)
         return handle
 
-    def any_layout(self, array: NDArray[Any]) -> MemoryDesc:
-        shape = array.ndim, dims(array.shape), _F32
-        return MemoryDesc(self._own("memory_desc", "memory_desc_create_with_tag", *shape, _TAG_ANY))
+    def describe(
+        self, shape: Sequence[int], type_: str, tag: str = "any", strides: Sequence[int] = ()
+    ) -> c_void_p:
+        """A memory descriptor. A tag has a letter for each dimension; strides overrule it."""
+        tensor = len(shape), dims(shape), TYPES[type_]
+        if strides:
+            return self.own("memory_desc", "memory_desc_create_with_strides", *tensor, dims(strides))
+        if tag == "any":
+            return self.own("memory_desc", "memory_desc_create_with_tag", *tensor, _TAG_ANY)
+        return self.own("memory_desc", "memory_desc_create_with_string_tag", *tensor, tag.encode())
 
-    def layout_of(self, array: NDArray[Any]) -> MemoryDesc:
-        assert array.dtype == "float32", f"the binding is for f32, not {array.dtype}"
-        strides = dims([max(stride // array.itemsize, 1) for stride in array.strides])
-        shape = array.ndim, dims(array.shape), _F32
-        return MemoryDesc(self._own("memory_desc", "memory_desc_create_with_strides", *shape, strides))
-
-    def run(
-        self,
-        name: str,
-        parameters: Sequence[object],
-        inputs: Mapping[Arg, NDArray[Any]],
-        outputs: Mapping[Arg, NDArray[Any]],
-    ) -> None:
-        """Run one primitive, reordering each tensor for which it chose another layout."""
-        library = self.library
+    def describe_primitive(
+        self, name: str, parameters: Sequence[object], attributes: c_void_p | None = None
+    ) -> c_void_p:
         creator = f"{name}_primitive_desc_create"
-        descriptor = self._own("primitive_desc", creator, library.engine, *parameters, None)
-        memories, pending = {}, []
-        for arg, array in {**inputs, **outputs}.items():
-            ours = self.layout_of(array)
-            chosen = library.api.dnnl_primitive_desc_query_md(descriptor, _QUERY_ARGUMENT_DESC, arg)
-            memories[arg] = memory = self._memory(ours, array.ctypes.data)
-            if not library.api.dnnl_memory_desc_equal(ours, chosen):
-                memories[arg] = self._memory(chosen, -1)  # -1: the library allocates
-                if arg in inputs:
-                    self._reorder((ours, memory), (chosen, memories[arg]))
-                else:
-                    pending.append(((chosen, memories[arg]), (ours, memory)))
-        self._execute(descriptor, memories)
-        for source, target in pending:
-            self._reorder(source, target)
+        return self.own("primitive_desc", creator, self.engine.handle, *parameters, attributes)
 
-    def _memory(self, layout: MemoryDesc, address: int) -> Memory:
-        return Memory(self._own("memory", "memory_create", layout, self.library.engine, address))
+    def chosen_layout(self, descriptor: c_void_p, arg: int) -> c_void_p:
+        """The memory descriptor that a primitive wants for an argument."""
+        return c_void_p(self.engine.ask("primitive_desc_query_md", descriptor, Query.ARGUMENT_DESC, arg))
 
-    def _reorder(self, source: tuple[MemoryDesc, Memory], target: tuple[MemoryDesc, Memory]) -> None:
-        engine, creator = self.library.engine, "reorder_primitive_desc_create"
-        descriptor = self._own("primitive_desc", creator, source[0], engine, target[0], engine, None)
-        self._execute(descriptor, {Arg.SRC: source[1], Arg.DST: target[1]})
+    def memory(self, layout: c_void_p, address: int = _LIBRARY_ALLOCATES) -> c_void_p:
+        return self.own("memory", "memory_create", layout, self.engine.handle, address)
 
-    def _execute(self, descriptor: c_void_p, memories: Mapping[Arg, Memory]) -> None:
-        primitive = self._own("primitive", "primitive_create", descriptor)
+    def reorder(self, source: tuple[c_void_p, c_void_p], target: tuple[c_void_p, c_void_p]) -> None:
+        """Each is a memory descriptor and its memory."""
+        engine, creator = self.engine.handle, "reorder_primitive_desc_create"
+        descriptor = self.own("primitive_desc", creator, source[0], engine, target[0], engine, None)
+        self.execute(descriptor, {Arg.SRC: source[1], Arg.DST: target[1]})
+
+    def execute(self, descriptor: c_void_p, memories: Mapping[int, c_void_p]) -> None:
+        primitive = self.own("primitive", "primitive_create", descriptor)
         args = (_ExecArg * len(memories))(*(_ExecArg(arg, memory) for arg, memory in memories.items()))
-        self.library.call("primitive_execute", primitive, self.stream, len(args), args)
-        self.library.call("stream_wait", self.stream)
+        self.engine.call("primitive_execute", primitive, self.stream, len(args), args)
+        self.engine.call("stream_wait", self.stream)

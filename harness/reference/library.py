@@ -14,21 +14,13 @@ from typing import Final
 import numpy as np
 
 from gpujit.problem import Axis, EltwisePostOp
-from harness.onednn.binding import Arg, Library, LibraryError, Scope, dims
+from harness.onednn.binding import LibraryError, window
+from harness.onednn.cpu import CpuScope, cpu_engine
+from harness.onednn.enums import BINARY, CONVOLUTIONS, ELTWISE, INFERENCE, POOLINGS, Arg
 from harness.reference.tensors import Array
 
 _DISTRIBUTION: Final = "onednn-cpu-gomp"
-_INFERENCE: Final = 96
-_DIRECT: Final = 1
-_POOLING: Final = {"max": 511, "avg_p": 767, "avg_np": 1023}
-# In the order of oneDNN's enumerations.
-_ELTWISE: Final = (
-    *("relu", "tanh", "elu", "square", "abs", "sqrt", "linear", "soft_relu", "hardsigmoid", "logistic"),
-    *("exp", "gelu_tanh", "swish", "log", "clip", "clip_v2", "pow", "gelu_erf", "round", "mish", "hardswish"),
-)
-_BINARY: Final = ("add", "mul", "max", "min", "div", "sub", "ge", "gt", "le", "lt", "eq", "ne")
-_FIRST_ELTWISE: Final = 0x20
-_FIRST_BINARY: Final = 0x1FFF0
+_DIRECT: Final = CONVOLUTIONS["direct"]
 
 
 def installed_library() -> Path:
@@ -47,52 +39,46 @@ class LibraryOperations:
     dtype = np.dtype(np.float32)
 
     def __init__(self, path: Path) -> None:
-        self.library = Library(path)
-        self.name = f"oneDNN {self.library.version}"
+        self.engine = cpu_engine(path)
+        self.name = f"oneDNN {self.engine.version}"
 
     # Convolutions leave the layouts to the library: with plain ones it is slow, or on AVX2 can crash.
 
     def forward(self, axes: Sequence[Axis], src: Array, wei: Array, dst: Array) -> None:
-        with Scope(self.library) as scope:
+        with CpuScope(self.engine) as scope:
             layouts = scope.any_layout(src), scope.any_layout(wei), None, scope.any_layout(dst)
-            parameters = _INFERENCE, _DIRECT, *layouts, *_window(axes)
+            parameters = INFERENCE, _DIRECT, *layouts, *window(axes)
             scope.run("convolution_forward", parameters, {Arg.SRC: src, Arg.WEIGHTS: wei}, {Arg.DST: dst})
 
     def backward_data(self, axes: Sequence[Axis], src: Array, wei: Array, dst: Array) -> None:
-        with Scope(self.library) as scope:
-            parameters = _DIRECT, *map(scope.any_layout, (src, wei, dst)), *_window(axes), None
+        with CpuScope(self.engine) as scope:
+            parameters = _DIRECT, *map(scope.any_layout, (src, wei, dst)), *window(axes), None
             inputs = {Arg.DIFF_DST: dst, Arg.WEIGHTS: wei}
             scope.run("convolution_backward_data", parameters, inputs, {Arg.DIFF_SRC: src})
 
     def backward_weights(self, axes: Sequence[Axis], src: Array, wei: Array, bia: Array, dst: Array) -> None:
-        with Scope(self.library) as scope:
-            parameters = _DIRECT, *map(scope.any_layout, (src, wei, bia, dst)), *_window(axes), None
+        with CpuScope(self.engine) as scope:
+            parameters = _DIRECT, *map(scope.any_layout, (src, wei, bia, dst)), *window(axes), None
             outputs = {Arg.DIFF_WEIGHTS: wei, Arg.DIFF_BIAS: bia}
             scope.run("convolution_backward_weights", parameters, {Arg.SRC: src, Arg.DIFF_DST: dst}, outputs)
 
     def pool(self, alg: str, axes: Sequence[Axis], src: Array, dst: Array) -> None:
-        strides, *others = _window(axes)
-        with Scope(self.library) as scope:
-            window = strides, dims([axis.kernel for axis in axes]), *others
-            parameters = _INFERENCE, _POOLING[alg], scope.layout_of(src), scope.layout_of(dst), *window
+        with CpuScope(self.engine) as scope:
+            layouts = scope.layout_of(src), scope.layout_of(dst)
+            parameters = INFERENCE, POOLINGS[alg], *layouts, *window(axes, with_kernel=True)
             scope.run("pooling_forward", parameters, {Arg.SRC: src}, {Arg.DST: dst})
 
     def eltwise(self, op: EltwisePostOp, values: Array) -> None:
-        alg = _FIRST_ELTWISE + _ELTWISE.index(op.alg.removesuffix("_dst"))
-        with Scope(self.library) as scope:
+        alg = ELTWISE[op.alg.removesuffix("_dst")]
+        with CpuScope(self.engine) as scope:
             layout = scope.layout_of(values)
-            parameters = _INFERENCE, alg, layout, layout, op.alpha, op.beta
+            parameters = INFERENCE, alg, layout, layout, op.alpha, op.beta
             scope.run("eltwise_forward", parameters, {Arg.SRC: values}, {Arg.DST: values})
 
     def binary(self, alg: str, values: Array, operand: Array) -> None:
         # Broadcast here, as the library has fast code for only some patterns.
         whole = np.empty_like(values)
         whole[...] = operand
-        with Scope(self.library) as scope:
-            parameters = _FIRST_BINARY + _BINARY.index(alg), *[scope.layout_of(values)] * 3
+        with CpuScope(self.engine) as scope:
+            parameters = BINARY[alg], *[scope.layout_of(values)] * 3
             scope.run("binary", parameters, {Arg.SRC: values, Arg.SRC_1: whole}, {Arg.DST: values})
-
-
-def _window(axes: Sequence[Axis]) -> list[object]:
-    fields = ("stride", "dilation", "padding", "right_padding")
-    return [dims([getattr(axis, field) for axis in axes]) for field in fields]

@@ -1,0 +1,188 @@
+"""The parent's end of `child`. A crash or a hang inside oneDNN ends that process, and nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any, Final
+
+from gpujit.hw import Gpu
+from harness.onednn.binding import LibraryError
+from harness.onednn.child import Answer, Request
+from harness.onednn.errors import Crashed, Hung, OpenClC, PrimitiveError, Refused
+from harness.onednn.recording import RecordedPrimitive
+
+VERBOSE_SETTING: Final = "profile,debuginfo=200"
+_REASONS_ONLY: Final = "error,check,dispatch"
+# Nothing else of the user's environment reaches oneDNN, which reads dozens of variables.
+_INHERITED: Final = ("PYTHONHOME", "TMPDIR")
+_START: Final = "import sys; sys.path.append(sys.argv[1]); from harness.onednn.child import main; main()"
+_ROOT: Final = Path(__file__).resolve().parents[2]
+_LOADING_SECONDS: Final = 120
+_MAX_QUOTED: Final = 300
+_DECLINING_LINE: Final = re.compile(r",create:check,|,error,|,create:dispatch,(?!reorder).*/jit")
+_HEADER_LINE: Final = re.compile(r"^onednn_verbose,(?:v\d+,)?(?:\w+,)?info,.*\n", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """A build of oneDNN with a GPU engine, ready to load."""
+
+    which: str  # names it from any folder: a release in full, or an absolute path
+    path: Path
+    version: str
+    identity: str  # changes whenever the content does
+    is_developer_build: bool = False  # only these print their IR and obey `cfg`
+    runtime: tuple[Path, ...] = ()  # to load first, in this order
+
+
+class Process:
+    """Raises `LibraryError` if the library does not load, or finds no GPU."""
+
+    def __init__(self, library: Library, gpu: Gpu) -> None:
+        self.library, self.requests = library, 0
+        self._header = ""
+        self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - `close` closes it
+        self._pipe, far_end = Pipe()
+        with far_end:
+            files = far_end.fileno(), self._output.fileno(), self._output.fileno()
+            self._pid: int | None = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-P", "-S", "-c", _START, str(_ROOT)],
+                _environment(library),
+                file_actions=[(os.POSIX_SPAWN_DUP2, file, number) for number, file in enumerate(files)],
+            )
+        try:
+            self.version = self._load(gpu)
+        except BaseException:
+            self.stop()
+            raise
+
+    def _load(self, gpu: Gpu) -> str:
+        try:
+            self._send((self.library.path, self.library.runtime, gpu))
+            version: str | Exception = self._receive(time.monotonic() + _LOADING_SECONDS)
+        except (EOFError, TimeoutError):
+            raise LibraryError(f"loading ended with {self._end()}: {_last_line(self._printed())}") from None
+        if isinstance(version, Exception):
+            raise LibraryError(str(version))
+        self._take_log()
+        return version
+
+    @property
+    def is_alive(self) -> bool:
+        return self._pid is not None
+
+    @property
+    def private_bytes(self) -> int:
+        """The library's own pages are left out, as all processes share them."""
+        _, resident, shared, *_ = map(int, Path(f"/proc/{self._pid}/statm").read_text().split())
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+    def create(self, request: Request, timeout: float) -> RecordedPrimitive:
+        """Raises `PrimitiveError`."""
+        self.requests += 1
+        implementation, deadline = "", time.monotonic() + timeout
+        try:
+            self._send(request)
+            while isinstance(answer := self._receive(deadline), str):
+                implementation = answer
+        except TimeoutError:
+            self._end()
+            answer = Answer(Hung(f"oneDNN did not create the primitive within {timeout:g} s"))
+        except EOFError:
+            answer = Answer(Crashed(f"oneDNN ended its process with {self._end()}"))
+        except BaseException:
+            self._end()  # or the next request would get this one's answer
+            raise
+        output = self._take_log(answer.log_bytes)
+        log = output if self.library.is_developer_build else ""
+        if isinstance(result := answer.result, RecordedPrimitive):
+            return replace(result, log=log)
+        if why := _explanation(result, output):
+            result.reason += f": {why[:_MAX_QUOTED]}"
+        result.implementation, result.version, result.log = implementation, self.version, log
+        raise result
+
+    def stop(self) -> None:
+        if self.is_alive:
+            self._end()
+        self.close()
+
+    def close(self) -> None:
+        """Leaves the process alone: after a fork, it is another's."""
+        self._pipe.close()
+        self._output.close()
+
+    def _send(self, message: object) -> None:
+        try:
+            self._pipe.send(message)
+        except ConnectionError:
+            raise EOFError from None
+
+    def _receive(self, deadline: float) -> Any:
+        if not self._pipe.poll(max(deadline - time.monotonic(), 0)):
+            raise TimeoutError
+        try:
+            return self._pipe.recv()
+        except OSError:
+            raise EOFError from None
+
+    def _end(self) -> str:
+        """End the process, and say how it ended."""
+        pid, self._pid = self._pid, None
+        assert pid, "the process is alive"
+        os.kill(pid, signal.SIGKILL)
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+
+    def _printed(self, size: int | None = None) -> str:
+        self._output.seek(0)
+        return self._output.readall()[:size].decode(errors="replace")
+
+    def _take_log(self, size: int | None = None) -> str:
+        """oneDNN prints its header once in a process, and each log needs it."""
+        text = self._printed(size)
+        self._output.seek(0)
+        self._output.truncate()
+        if self._header:
+            return self._header + text
+        self._header = "".join(_HEADER_LINE.findall(text))
+        return text
+
+
+def _environment(library: Library) -> dict[str, str]:
+    folders = [os.environ.get("LD_LIBRARY_PATH", "")]
+    if not library.runtime:
+        folders.append(str(library.path.parent))  # pip and conda put the runtime beside the library
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
+        "ONEAPI_DEVICE_SELECTOR": "opencl:gpu",
+        "ONEDNN_VERBOSE": VERBOSE_SETTING if library.is_developer_build else _REASONS_ONLY,
+    }
+
+
+def _explanation(error: PrimitiveError, output: str) -> str:
+    """oneDNN's own words. Its verbose lines end with a message and a place in its source."""
+    lines = output.splitlines()
+    if isinstance(error, Refused | OpenClC):
+        wanted = [line for line in lines if _DECLINING_LINE.search(line)][:1]
+    else:
+        wanted = [line for line in lines if ",error," in line][-1:]
+    if wanted:
+        return ", ".join(wanted[0].split(",")[-2:])
+    return _last_line(output) if isinstance(error, Crashed) else ""
+
+
+def _last_line(output: str) -> str:
+    """That is not oneDNN's usual chatter."""
+    lines = [line for line in output.splitlines() if line.strip() and not line.startswith(("onednn_", "["))]
+    return " ".join(lines[-1].split()) if lines else "no message"
