@@ -1,8 +1,7 @@
 """The GPUs that kernels are built for, as one table.
 
 Code asks a `Gpu` for an ability or for its instruction set, never for its name. oneDNN keeps the same facts
-in `hw_t` (gemm/jit/dsl/hw.cpp), `device_info_t` (compute/device_info.cpp) and jit/ir/block_2d_utils.hpp. Here
-and in the rest of gpujit, oneDNN's paths are relative to src/gpu/intel.
+in `hw_t` (dsl/hw.cpp), `device_info_t` (compute/device_info.cpp) and jit/ir/block_2d_utils.hpp.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""What a builder returns, and all that is needed to run it."""
+"""What a builder returns, and all that is needed to run it.
+
+oneDNN keeps the same in `kernel_info_t` (jit/ir/kernel_info.hpp) and `tensor_config_t`.
+"""
 
 from __future__ import annotations
 

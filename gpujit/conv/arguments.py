@@ -1,4 +1,7 @@
-"""The kernel's arguments, and what the host must do to them before and after the launch."""
+"""The kernel's arguments, and what the host must do to them before and after the launch.
+
+From `get_tensor_config` (conv/jit/config.cpp) and `init_extra_tensors` (jit/ir/tensor_config.cpp).
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from gpujit.kernel import Argument, ZeroPointTable
 from gpujit.problem import BinaryPostOp, PreluPostOp
 from gpujit.tensor.operands import binary_layout
 
-_TABLE_SLACK: Final = 4096  # bytes after the table in the weights, which is read with no mask
+_TABLE_SLACK: Final = 4096  # bytes that oneDNN adds after the table, which the kernel reads with no mask
 
 
 def argument_names(setup: Setup) -> list[str]:
@@ -42,7 +45,7 @@ def argument_names(setup: Setup) -> list[str]:
 
 
 def arguments(cfg: Config) -> dict[str, Argument]:
-    """Those whose layout the problem alone does not fix."""
+    """The arguments whose layouts the kernel chooses. The problem alone fixes those of the others."""
     conv, output = cfg.conv, cfg.conv.operands[2]
     adds_up = conv.is_bwd_w and any(conv.gemm_dim(dim) == "k" for dim in cfg.grid)
     found = {"src": _argument(cfg.src), "wei": _argument(cfg.wei, adds_up), "dst": _argument(cfg.dst)}

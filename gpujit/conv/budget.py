@@ -1,4 +1,7 @@
-"""Whether a finished kernel fits the GPU. The plan's estimate covers the main loop alone."""
+"""Whether a finished kernel fits the GPU. The plan's estimate covers the main loop alone.
+
+oneDNN learns this from its register allocator (dsl/ir/codegen), so the rules here are our own estimate.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The named buffers of a kernel, each as large as the most that was asked of it."""
+"""The named buffers of a kernel, each as large as the most that was asked of it.
+
+From `buffer_manager_t` in dsl/ir/ir.hpp.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a convolution and a `cfg` text to its kernel."""
+"""From a convolution and a `cfg` text to its kernel: `gen_t::init` in conv/jit.cpp."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from gpujit.passes.conv_options import RESERVED_REGS
 from gpujit.passes.pipeline import Edit
 from gpujit.problem import ConvProblem
 
-_MAX_ATTEMPTS: Final = 100
+_MAX_ATTEMPTS: Final = 100  # tilings, as in oneDNN
 
 parse_cfg = parse_overrides  # every builder offers this, to check the syntax before a sweep
 

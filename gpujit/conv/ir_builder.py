@@ -1,4 +1,7 @@
-"""From a plan to IR: clear C, load and multiply in a loop, then store."""
+"""From a plan to IR: clear C, load and multiply in a loop, then store.
+
+From `builder_t::build` and `compute_builder_t` in conv/jit/ir_builder.cpp.
+"""
 
 from __future__ import annotations
 
@@ -57,6 +60,7 @@ def build_ir(cfg: Config, plan: ConvPlan, arguments: Iterable[str]) -> tuple[Stm
 
 
 def _argument(cfg: Config, name: str) -> Var:
+    """A buffer, or a scalar of the type in which oneDNN's host passes it."""
     attrs = cfg.conv.attrs
     given = getattr(attrs, name) if name.endswith(("_scales", "_zero_points")) else None
     if given is None or not given.host_scalar:
@@ -108,7 +112,7 @@ class _ComputeBuilder:
         if self.cfg.gpu.has_dpas_forwarding:
             multiply = in_multiplies(multiply, forward_sums)
         multiply = in_multiplies(multiply, mark_atomic)
-        # Overrides can ask for both, and then oneDNN forgets to fill the SLM.
+        # A reproduced fault: if overrides ask for both SLM and prefetch, the SLM is never filled.
         iteration = seq([fill_slm if prefetch is EMPTY else prefetch, multiply])
 
         clear: list[Stmt] = [Group("c_zero_out", zero_out(self.c, buffers.sizes[self.c]))]
@@ -129,7 +133,7 @@ class _ComputeBuilder:
         return paired.body
 
     def _conditions_to_be_in(self, grid: Grid) -> list[Expr]:
-        """For a thread to belong to `grid`, a corner of the group."""
+        """What must hold for a thread to belong to `grid`, which is a corner of the group."""
         axes = zip(grid.indices, grid.sizes, self.schedule.tg_grid.sizes, strict=True)
         return [index < size for index, size, whole in axes if size != whole]
 
@@ -231,7 +235,7 @@ class _ComputeBuilder:
         self.buffers.get("c", c_size)
         if reduction is None:
             return store
-        return seq([reduction.stmt(), store if reduction.cond is None else If(reduction.cond, store)])
+        return seq([reduction.stmt(), If(reduction.cond, store)])
 
     def _store_bias(self) -> Stmt:
         cfg, plan = self.cfg, self.plan
@@ -249,7 +253,7 @@ class _ComputeBuilder:
         return If(self._stores_bias(), seq([convert, send.stmt(self.arguments["bia"], stored)]))
 
     def _stores_bias(self) -> Expr:
-        """Whether this thread stores its sum: others have the same one, for other weights."""
+        """Whether this thread stores its bias sum. Of those that compute the same sum, the first does."""
         variables = {var.name: var for var in self.schedule.views["c"].vvars}
         first: Expr = reduce(and_, [eq(variables[dim], 0) for dim in ("kd", "kh", "kw", "ic")], TRUE)
         if self.plan.slm_bias_sum is None:

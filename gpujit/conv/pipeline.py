@@ -1,4 +1,4 @@
-"""The passes of a convolution, in oneDNN's order and with its conditions."""
+"""The passes of a convolution, as `builder_t::build` (conv/jit/ir_builder.cpp) orders and selects them."""
 
 from __future__ import annotations
 

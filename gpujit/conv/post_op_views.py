@@ -1,9 +1,13 @@
-"""How the tensors of post-ops and of precomputed zero points line up with a convolution's output."""
+"""How the tensors of post-ops and of precomputed zero points line up with a convolution's output.
+
+From `post_op_view_mapper_t` in conv/jit/normalization.cpp.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 from gpujit.arith import div_up
 from gpujit.conv.config.fields import Config
@@ -41,7 +45,10 @@ def conv_post_ops(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
 
 
 def _compensation(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, Var]) -> Compensation | None:
-    """The table has an entry for each channel and each way in which a window can overlap the padding."""
+    """The table has an entry for each channel and each way in which a window can overlap the padding.
+
+    `create_src_zp_view` finds the entry by the forward formula in backward by data too, and so do we.
+    """
     conv = cfg.conv
     if cfg.zero_points.precalc_layout is None:
         return None
@@ -79,12 +86,15 @@ def _pad_state(axis: Axis, output: Var, overshoots: bool) -> Expr:
     start = output * axis.stride
     if axis.extent >= axis.input:
         return start
-    left = binary(Op.MIN, start - axis.padding, 0) if axis.padding > 0 else None
-    state, shift = output if left is None else left, axis.padding
+    # The entry counts how far the window overhangs the input on the left, and then on the right.
+    overhangs, shift = [], axis.padding
+    if axis.padding > 0:
+        overhangs.append(binary(Op.MIN, start - axis.padding, 0))
     if _reaches_right_edge(axis):
         end = start + _first_window_end(axis)
         if overshoots:
             end = binary(Op.MIN, end, (axis.output - 1) * axis.stride + _first_window_end(axis))
-        right = binary(Op.MAX, end, axis.input)
-        state, shift = right if left is None else left + right, shift - axis.input
+        overhangs.append(binary(Op.MAX, end, axis.input))
+        shift -= axis.input
+    state = reduce(add, overhangs) if overhangs else output
     return state + shift if shift else state

@@ -1,15 +1,19 @@
-"""A convolution as the generator sees it: three spatial axes, groups, and a GEMM's A, B and C."""
+"""A convolution as the generator sees it: three spatial axes, groups, and a GEMM's A, B and C.
+
+This is oneDNN's `problem_t` (conv/jit/problem.hpp).
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal, TypeAlias, TypeVar
 
 from gpujit.errors import Declined
 from gpujit.ir.types import F32, S8, Type
 from gpujit.problem import Attributes, Axis, ConvProblem, Direction
 
+_T = TypeVar("_T")
 TensorName: TypeAlias = Literal["src", "wei", "dst"]
 
 # What dimensions a, b, ... of a normalised layout stand for.
@@ -82,10 +86,12 @@ class Conv:
 
     @property
     def reduce_b(self) -> bool:
+        """Whether the kernel also sums dst, for the gradient of the bias."""
         return self.is_bwd_w and self.with_bias
 
     @property
     def ksp(self) -> int:
+        """The taps of one window."""
         return self.d.kernel * self.h.kernel * self.w.kernel
 
     @property
@@ -104,10 +110,15 @@ class Conv:
             return shape | {f"i{x}": axis.input for x, axis in axes}
         return shape | {f"o{x}": axis.output for x, axis in axes}
 
+    def by_direction(self, forward: _T, backward_data: _T, backward_weights: _T) -> _T:
+        """The one of the three that is for this problem."""
+        if self.is_fwd:
+            return forward
+        return backward_data if self.is_bwd_d else backward_weights
+
     def gemm_dim(self, dim: str) -> str:
         """Which of `b`, `m`, `n` and `k` a dimension of `shape` belongs to, after the swap."""
-        fwd, bwd_d, bwd_w = GEMM_DIMS[dim]
-        kind = fwd if self.is_fwd else bwd_d if self.is_bwd_d else bwd_w
+        kind = self.by_direction(*GEMM_DIMS[dim])
         return {"m": "n", "n": "m"}.get(kind, kind) if self.ab_swap else kind
 
     def to_gemm(self, tile: Mapping[str, int]) -> dict[str, int]:
@@ -139,6 +150,7 @@ def is_fp8(type_: Type) -> bool:
 
 
 def default_mad_block(type_: Type) -> int:
+    """The channels in a block of a layout for `mad`, by oneDNN's heuristic `get_default_mad_block`."""
     return {8: 32, 64: 8}.get(type_.bits, 16)
 
 
@@ -157,11 +169,16 @@ def tensor_type(problem: ConvProblem, name: str) -> Type:
 
 def tensor_dims(problem: ConvProblem, name: str) -> tuple[int, ...]:
     """The sizes of `src`, `wei` or `dst` as the user sees them."""
-    return problem.src_shape if name == "src" else problem.wei_shape if name == "wei" else problem.dst_shape
+    if name == "wei":
+        return problem.wei_shape
+    return problem.src_shape if name == "src" else problem.dst_shape
 
 
 def pad_states(axis: Axis, limited: bool = True) -> int:
-    """In how many ways a stride-1 window can overlap the padding: the size of a zero-point table."""
+    """In how many ways a stride-1 window can overlap the padding: the size of a zero-point table.
+
+    From `max_unique_pad_states` (jit/utils/utils.hpp). `limited` leaves out windows that see only padding.
+    """
     if axis.kernel == 1:
         return 1
     last_start = (axis.output - 1) * axis.stride

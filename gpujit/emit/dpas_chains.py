@@ -1,4 +1,4 @@
-"""Marks the dpas calls that the next can follow without a pause (gemm/jit/dsl/ir/pass/dpas.cpp)."""
+"""Marks the dpas calls that the next can follow without a pause (dsl/ir/pass/dpas.cpp)."""
 
 from __future__ import annotations
 

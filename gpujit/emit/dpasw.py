@@ -1,4 +1,4 @@
-"""dpasw, where two fused threads each load half of src2: `inject_dpasw` in gemm/jit/dsl/ir/pass/dpasw.cpp."""
+"""dpasw, where two fused threads each load half of src2: `inject_dpasw` in dsl/ir/pass/dpasw.cpp."""
 
 from __future__ import annotations
 
@@ -93,6 +93,7 @@ def _match_loads(body: Stmt, grf_size: int) -> tuple[list[_Load], list[_Multiply
 
 
 def _are_neighbours(first: _Multiply, second: _Multiply) -> bool:
+    """Whether the two multiply the same src1 by adjacent parts of src2, loaded without masks."""
     return (
         first.dpas == second.dpas
         and first.call.arg(SRC1) is second.call.arg(SRC1)
@@ -135,6 +136,7 @@ def _can_halve(multiply: _Multiply, thread_x: Var) -> bool:
 
 
 def _share_halves(multiply: _Multiply, parity: Expr) -> None:
+    """The even thread loads the first half of the rows, and the odd thread the second."""
     load = multiply.load
     if load.send.type.lanes % 2:
         raise BadConfig(f"dpasw cannot halve a load of {load.send.type}")

@@ -2,6 +2,7 @@
 
 Each tile goes through up to four forms, with a reorder wherever two differ: as it was computed, in
 floating point for the post-ops, with its padding cleared, and as the store wants it.
+From `epilogue_builder_t` in jit/ir/epilogue.cpp. The sizes are its heuristics.
 """
 
 from __future__ import annotations
@@ -25,15 +26,19 @@ from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import Layout, Tile, UntileableLayout
 from gpujit.ir.scopes import inject_allocs, remove_allocs
 from gpujit.ir.stmt import Alloc, Stmt, seq
-from gpujit.ir.types import F32, F64
+from gpujit.ir.types import F32, F64, Type
 from gpujit.tensor.grid import Region
 
 _PRELOAD_BYTES: Final = 512  # for operands that are loaded once, ahead of all tiles
+_TILE_BYTES: Final = 1024
+_USABLE_SHARE: Final = 0.8  # of the free registers
 _BATCH: Final = 8  # steps whose loads are issued together
 
 
 @dataclass(frozen=True, slots=True)
 class _Form:
+    """One layout that a tile passes through, and what is done to it there."""
+
     layout: Layout
     buf: Var  # used only if the form before it differs
     work: Callable[[Expr], Stmt]  # given the buffer that holds it
@@ -59,6 +64,11 @@ def build_epilogue(
     return _Epilogue(context, ops, region, atomic, force_reorder).build(layout, buf)
 
 
+def _with_f32_copy(type_: Type) -> int:
+    """The bytes of one element, and of its conversion if it needs one."""
+    return type_.size if type_ is F32 else type_.size + F32.size
+
+
 class _Epilogue:
     def __init__(self, context: Context, ops: PostOps, region: Region, atomic: bool, force_reorder: bool):
         self.context = context
@@ -82,8 +92,8 @@ class _Epilogue:
 
     def _choose_tile(self, layout: Layout) -> Tile:
         free = self.context.regs * self.context.grf_size - layout.size_bytes()
-        elems = 1024 // (F32 if self.ops.steps else self.view.type).size
-        while self._tile_bytes(elems) > 0.8 * free and elems:
+        elems = _TILE_BYTES // (F32 if self.ops.steps else self.view.type).size
+        while self._tile_bytes(elems) > _USABLE_SHARE * free and elems:
             elems //= 2
         while elems:
             tile = self.view.pseudo_vlayout().max_subtile(elems, dense=False)
@@ -96,14 +106,12 @@ class _Epilogue:
         raise OverBudget(f"results in {layout} leave no registers for the epilogue")
 
     def _tile_bytes(self, elems: int) -> int:
-        """An estimate of the registers that a tile of so many elements takes."""
-        type_ = self.view.type
-        result = elems * (type_.size + (F32.size if self.ops.steps and type_ is not F32 else 0))
+        """An estimate of the registers that a tile of so many elements takes (`get_post_op_mem_usage`)."""
+        result = elems * (_with_f32_copy(self.view.type) if self.ops.steps else self.view.type.size)
         sizes = [0]  # the result counts as the first tensor of the first batch
         for part in self.parts:
             held = prod([min(64, size) for dim, size in self.view.vdims.items() if part.varies_along(dim)])
-            type_ = part.view.type
-            sizes.append(part.is_in_memory * min(held, elems) * (type_.size + F32.size * (type_ is not F32)))
+            sizes.append(min(held, elems) * _with_f32_copy(part.view.type) if part.is_in_memory else 0)
         return result + _PRELOAD_BYTES + max(sum(sizes[i : i + _BATCH]) for i in range(0, len(sizes), _BATCH))
 
     def _preload(self) -> Iterator[Stmt]:
@@ -112,7 +120,8 @@ class _Epilogue:
         small, large = [], []
         for part in self.parts:
             if part.is_in_memory:
-                size = part.view.elems * (part.view.type.size + F32.size * part.needs_conversion)
+                type_ = part.view.type
+                size = part.view.elems * (_with_f32_copy(type_) if part.needs_conversion else type_.size)
                 if size <= room:
                     room -= size
                     small.append(part)
@@ -152,7 +161,7 @@ class _Epilogue:
         return [*forms, stored]
 
     def _store_tile(self, tile: Tile, start: Tile, computed: Layout, results: Var) -> tuple[Stmt, int]:
-        """Also returns how far into `results` the tile reaches."""
+        """The statement that takes one tile through its forms, and how far into `results` it reaches."""
         stmts: list[Stmt] = []
         sizes = {results: 0}
         layout = computed

@@ -1,4 +1,7 @@
-"""A schedule for C = A x B, in which each variable is a batch, M, N or K dimension."""
+"""A schedule for C = A x B, in which each variable is a batch, M, N or K dimension.
+
+From `gemm_schedule_t` and `bmnk_mapper_t` in jit/ir/gemm_schedule.hpp.
+"""
 
 from __future__ import annotations
 

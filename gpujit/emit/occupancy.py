@@ -1,4 +1,4 @@
-"""How well a launch fills the GPU."""
+"""How well a launch fills the GPU: `get_thread_utilization` and its kin in jit/ir/config.hpp."""
 
 from __future__ import annotations
 

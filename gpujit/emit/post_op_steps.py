@@ -1,4 +1,7 @@
-"""The operands of post-ops in registers, and the instructions that apply a step to one tile."""
+"""The operands of post-ops in registers, and the instructions that apply a step to one tile.
+
+From `post_op_tensor_t` and `post_op_builder_t` in jit/ir/epilogue.cpp.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +82,7 @@ class OperandPart:
         return send.stmt(self.operand.source, self._hold(context, send.reg_layout, send.reg_buf_size))
 
     def prefetch(self, context: Context, thread_tile: Tile) -> Stmt:
-        if self.operand.var.name in ("wei", "wei_user"):
+        if self.operand.var.name in ("wei", "wei_user"):  # the zero-point table behind the weights
             return EMPTY
         hint = self._cache_hint(thread_tile)
         send = plan_prefetch(context.gpu, self.view, cache_hint=hint, constraints=context.constraints)
@@ -99,7 +102,7 @@ class OperandPart:
         return store(self._hold(context, Layout(F32, ()), F32.size), 0, substitution(inputs)(source))
 
     def read(self, start: Tile, dim: str, lanes: int) -> Expr:
-        """So many elements from `start` along `dim`."""
+        """A vector of `lanes` elements from `start` along `dim`."""
         buf, layout = self.registers
         if buf.type is not POINTER:
             return broadcast(buf, lanes)

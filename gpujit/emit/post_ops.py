@@ -1,4 +1,7 @@
-"""What happens to a result before it is stored: a list of steps, and the tensors that they read."""
+"""What happens to a result before it is stored: a list of steps, and the tensors that they read.
+
+From `post_op_context_t` in jit/ir/post_ops.cpp.
+"""
 
 from __future__ import annotations
 
@@ -127,7 +130,9 @@ def plan_post_ops(
         return ops._operand(ops._plain_view(type_, mask), arguments[name])
 
     def scale(name: str, given: Quantization | None) -> Var | None:
-        return None if given is None else read(name, given.type, _PER_CHANNEL if given.mask else 0)
+        if given is None:
+            return None
+        return read(name, given.type, _PER_CHANNEL if given.mask else 0)
 
     def scalar(name: str, value: Expr) -> Var:
         return ops._operand(ops._plain_view(F32, 0), value, name)
@@ -182,6 +187,7 @@ def plan_post_ops(
 
 
 def _attributes_dirty_padding(attrs: Attributes, output: Output, is_dst: bool) -> bool:
+    """Whether a zero in the padding may not stay zero (`init_need_to_restore_zero_padding`)."""
     view = output.view
     padded = [(axis, size) for axis, (dim, size) in enumerate(view.vdims.items()) if view.is_masked(dim)]
     for op in attrs.post_ops:
@@ -196,7 +202,7 @@ def _attributes_dirty_padding(attrs: Attributes, output: Output, is_dst: bool) -
                 if alg not in _ZERO_FROM_ZEROS or any(sizes.get(axis) != size for axis, size in padded):
                     return True
             case PreluPostOp():
-                return False  # oneDNN looks no further
+                return False  # a reproduced fault: what follows a prelu is not looked at
     return bool(
         (attrs.src_zero_points and is_dst and output.is_padded(0))
         or (attrs.dst_zero_points and not attrs.dst_zero_points.mask and output.is_padded(1))

@@ -1,4 +1,4 @@
-"""Sums of a register buffer over some of its dimensions."""
+"""Sums of a register buffer over some of its dimensions: `create_reduce_stmt` in jit/ir/reduce.cpp."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Reorders between register buffers, with both layouts brought to their simplest common form."""
+"""Reorders between register buffers, with both layouts brought to their simplest common form.
+
+From `reorder_t::normalize` in dsl/ir/reorder.cpp.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ def _simplest(src: _Blocks, dst: _Blocks) -> tuple[_Blocks, _Blocks, int]:
 
 
 def _significant(blocks: _Blocks, used: set[str]) -> _Blocks:
-    """Without blocks of size 1, unless one is all that stands for a dimension of the other side."""
+    """Drop the blocks of size 1, unless one is all that stands for a dimension of the other side."""
     last = {block.dim: i for i, block in enumerate(blocks)}
     needed = used - {block.dim for block in blocks if block.size != 1}
     return merge_blocks(
@@ -69,7 +72,7 @@ def _significant(blocks: _Blocks, used: set[str]) -> _Blocks:
 
 
 def _seams(blocks: _Blocks) -> dict[str, list[_Seam]]:
-    """By the dimension of the outer block."""
+    """The seams of a layout from the inside out, grouped by the dimension of the outer block."""
     seams: dict[str, list[_Seam]] = {}
     below = {block.dim: 1 for block in blocks}
     for position in range(1, len(blocks)):
@@ -88,8 +91,10 @@ def _in_step(left: list[_Seam], right: list[_Seam]) -> Iterator[tuple[_Seam, _Se
         yield left[i], right[j]
         lead = left[i].below_outer - right[j].below_outer
         left_ends, right_ends = i + 1 == len(left), j + 1 == len(right)
-        i += right_ends or (lead <= 0 and not left_ends)
-        j += left_ends or (lead >= 0 and not right_ends)
+        if right_ends or (lead <= 0 and not left_ends):
+            i += 1
+        if left_ends or (lead >= 0 and not right_ends):
+            j += 1
 
 
 def _fused_dim(left: _Seam, right: _Seam) -> str | None:

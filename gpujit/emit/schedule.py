@@ -1,4 +1,7 @@
-"""A loop nest, shaped by splitting and fusing loops and handing them to threads and vectors."""
+"""A loop nest, shaped by splitting and fusing loops and handing them to threads and vectors.
+
+From `gemm_schedule_t` and `loop_t` in jit/ir/gemm_schedule.hpp.
+"""
 
 from __future__ import annotations
 
@@ -56,6 +59,7 @@ class _Loop:
         return [(self, (self.fused_into or self).level)]
 
     def value(self, levels: Collection[Level]) -> Expr:
+        """The loop's variable in terms of its pieces, with 0 for those outside `levels`."""
         if self.halves:
             outer, inner = self.halves
             return outer.value(levels) * inner.bound + inner.value(levels)
@@ -128,7 +132,7 @@ class Schedule:
         return None
 
     def split(self, var: Var, factor: int, outer_name: str = "", inner_name: str = "") -> tuple[Var, Var]:
-        """Returns the outer and inner variables. A view's own loop is rounded up to `factor`."""
+        """Split a loop into an outer and an inner one. A view's own loop is rounded up to `factor`."""
         loop = self._loops[var]
         if not loop.sources:
             loop.bound = round_up(loop.bound, factor)

@@ -1,4 +1,7 @@
-"""Sums the partial results of a thread group through SLM, leaving each thread a part of the total."""
+"""Sums the partial results of a thread group through SLM, leaving each thread a part of the total.
+
+From `slm_reduce_builder_t::build` in jit/ir/slm_reduce_builder.cpp.
+"""
 
 from __future__ import annotations
 

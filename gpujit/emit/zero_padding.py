@@ -1,4 +1,7 @@
-"""Clearing the results that fall in a layout's padding, which post-ops may have made non-zero."""
+"""Clearing the results that fall in a layout's padding, which post-ops may have made non-zero.
+
+From `zero_pad_builder_t` in jit/ir/epilogue.cpp.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a pooling problem to its kernel."""
+"""From a pooling problem to its kernel: `gen_fwd_t::init` in pool/jit.cpp."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""A pooling problem in three spatial dimensions, and whether oneDNN's IR generator takes it."""
+"""A pooling problem in three spatial dimensions, and whether oneDNN's IR generator takes it.
+
+From `gen_fwd_t::pd_t::init` (pool/jit.cpp) and `config_t::check_compatibility` (pool/jit/config.hpp).
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from functools import cached_property
 from math import prod
 from typing import Final
 
+from gpujit.arith import round_up, round_up_pow2
 from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.expr import round_to_f32
@@ -59,12 +63,24 @@ class Pool:
 
     @property
     def has_small_window(self) -> bool:
+        """oneDNN tiles windows of up to 3x3, however deep, by other rules than the rest."""
         return self.window > 1 and self.axes[1].kernel * self.axes[2].kernel <= 9
 
     @property
     def masks_batch(self) -> bool:
         """Whether the batch is rounded up past its layout, with masks in place of a branch."""
         return self.has_small_window and self.gpu.arch in (Arch.XE2, Arch.XE3)
+
+    @property
+    def batch(self) -> int:
+        """The images that the tiling shares out, padding included."""
+        in_layout = self.src.elems("a")
+        return round_up(in_layout, min(8, round_up_pow2(in_layout))) if self.masks_batch else in_layout
+
+    @property
+    def vectors(self) -> int:
+        """How many vectors the channels make, padding included."""
+        return self.src.elems("b") // SIMD
 
     @property
     def is_max(self) -> bool:
@@ -77,9 +93,9 @@ class Pool:
     @property
     def acc_type(self) -> Type:
         type_ = self.src.type
-        if type_.is_int:
-            return (S16 if type_.is_signed else U16) if self.is_max else S32
-        return type_ if self.is_max else F32
+        if not self.is_max:
+            return S32 if type_.is_int else F32
+        return {S8: S16, U8: U16}.get(type_, type_)
 
     def __str__(self) -> str:
         """As oneDNN's dump spells it, which leaves out the axes that repeat another."""
@@ -128,6 +144,7 @@ def check_supported(pool: Pool) -> None:
 
 
 def _post_ops_add(problem: PoolProblem) -> bool:
+    """oneDNN's guess at whether post-ops make padding non-zero. It looks only at `linear` and binary ones."""
     shift = 0.0
     for op in problem.attrs.post_ops:
         if isinstance(op, BinaryPostOp) and (shift or op.alg in ("add", "sub")):

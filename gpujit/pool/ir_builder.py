@@ -1,4 +1,8 @@
-"""The IR of a pooling kernel, before any pass."""
+"""The IR of a pooling kernel, before any pass: `builder_t::try_build` in pool/jit/ir_builder.cpp.
+
+The loop variables keep oneDNN's suffixes: `kg` runs over the kernel grid, `tg` over a thread group, and `lg`
+within a thread.
+"""
 
 from __future__ import annotations
 
@@ -78,7 +82,7 @@ class _Builder:
         return self.schedule.split(var, factor, f"{name}_{outer}", f"{name}_{inner}")
 
     def _across_threads(self, var: Var, axis: int) -> Var:
-        """Returns the loop over groups."""
+        """Give each thread of a group one position along `axis`. Returns the loop over the groups."""
         schedule, stem = self.schedule, self.outputs[axis]
         groups, in_group = self._split(var, self.tiling.threads[axis], "kg", "tlg", stem)
         threads, in_thread = self._split(in_group, 1, "tg", "lg", stem)
@@ -87,6 +91,7 @@ class _Builder:
         return groups
 
     def _unrolled(self, var: Var, factor: int, outer: str = "kg", inner: str = "lg") -> Var:
+        """Give a thread `factor` iterations at once. Returns the loop over the rest."""
         rest, in_thread = self._split(var, factor, outer, inner)
         self.schedule.tensorize(in_thread)
         return rest
@@ -147,6 +152,7 @@ class _Builder:
         if any(self.leaves_input):
             load = seq([_seed(loaded, (read if pool.window > 1 else write).reg_layout, pool.is_max), load])
         if pool.window == 1:
+            # What was loaded is stored as it lies, even if the layout of dst asks for another order.
             acc, acc_type, size, body = loaded, pool.src.type, read.reg_buf_size, load
         else:
             acc_type = pool.acc_type if pool.is_max else F32
@@ -189,6 +195,7 @@ class _Builder:
         return seq(stmts)
 
     def _divisor(self) -> Expr:
+        """How many taps an average is over."""
         if self.pool.problem.alg == "avg_p" or not any(self.leaves_input):
             return Int(self.pool.window)
         counts = []
@@ -211,21 +218,20 @@ class _Builder:
         guard = None
         for output, axis in zip(self.outputs[::-1], self.pool.axes[::-1], strict=True):
             position = self._position(output)
-            last = substitution({var: Int(self.schedule.bound(var) - 1) for var in position.variables})(
-                position
-            )
-            if as_int(fold_all(last)) >= axis.output:
+            at_last = substitution({var: Int(self.schedule.bound(var) - 1) for var in position.variables})
+            if as_int(fold_all(at_last(position))) >= axis.output:
                 guard = position < axis.output if guard is None else (position < axis.output) & guard
         return body if guard is None else If(broadcast(guard, SIMD), body)
 
 
 def _seed_values(type_: Type, lowest: bool) -> tuple[Expr, Expr]:
-    """As dwords: a full vector of them, and as many as make one vector of `type_`."""
+    """The lowest value, or zero, in dwords: `SIMD` of them, and as many as hold `SIMD` of `type_`."""
     dword = retype(Int(_LOWEST.get(type_, 0) if lowest else 0), S32)
     return broadcast(dword, SIMD), broadcast(dword, SIMD * type_.size // S32.size)
 
 
 def _seed(buf: Var, layout: Layout, lowest: bool) -> Stmt:
+    """Fill `buf` with the lowest value, or zero: by whole vectors of dwords, and by elements in the tail."""
     whole, one_vector = _seed_values(layout.type, lowest)
     tail = round_down(layout.size_bytes(), _FILL_BYTES)
     offsets = [layout.byte_index(start) for start in layout.tile_starts(layout.max_subtile(SIMD))]

@@ -1,4 +1,4 @@
-"""The passes that a pooling kernel goes through, in oneDNN's order."""
+"""The passes of a pooling kernel, as `builder_t::try_build` (pool/jit/ir_builder.cpp) orders them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""From the user's problem to a `Conv`: fold the spatial axes, assign A, B and C, and pick their types."""
+"""From the user's problem to a `Conv`: fold the spatial axes, assign A, B and C, and pick their types.
+
+From `problem_t::init` (conv/jit/config.cpp) and what it calls in conv/jit/problem.cpp.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from itertools import pairwise
 from math import prod
 
 from gpujit.conv.config.tags import GivenLayouts, loads_nchw
-from gpujit.conv.problem import Conv, is_fp8, is_int8, tensor_dims, tensor_type, unswapped_operands
+from gpujit.conv.problem import Conv, is_int8, tensor_dims, tensor_type, unswapped_operands
 from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.layout import Layout
@@ -47,6 +50,7 @@ def canonical_conv(problem: ConvProblem, gpu: Gpu, given: GivenLayouts) -> Conv:
 
 
 def fold_axes(problem: ConvProblem, given: GivenLayouts) -> tuple[list[Axis], tuple[int, int, int]]:
+    """The axes d, h and w, and which of them each of the problem's became (`normalize_shape`)."""
     axes = [*[Axis()] * (3 - len(problem.axes)), *problem.axes]
     pointwise = all(axis.kernel == axis.stride == 1 and axis.input == axis.output for axis in axes)
     if pointwise and _can_flatten(problem, given):
@@ -62,6 +66,7 @@ def fold_axes(problem: ConvProblem, given: GivenLayouts) -> tuple[list[Axis], tu
 
 
 def _can_flatten(problem: ConvProblem, given: Mapping[str, Layout | None]) -> bool:
+    """Whether the spatial axes of every tensor can be read as one (`can_reduce_to_1d`)."""
     output = unswapped_operands(problem)[2]
     for name, layout in given.items():
         # Grouped weights count their input channels as spatial here, as they do in oneDNN.
@@ -81,18 +86,19 @@ def _is_spatially_dense(plain: Layout) -> bool:
 
 
 def _post_ops_span_space(problem: ConvProblem, spatial: tuple[int, ...]) -> bool:
-    # A binary operand counts as spanning every axis whose size it shares, even a size of 1.
-    return any(
-        op.mask >> 2 & (1 << len(spatial)) - 1 or (isinstance(op, BinaryPostOp) and 1 in spatial)
-        for op in problem.attrs.post_ops
-        if isinstance(op, BinaryPostOp | PreluPostOp)
-    )
+    for op in problem.attrs.post_ops:
+        if isinstance(op, BinaryPostOp | PreluPostOp) and (op.mask >> 2) % (1 << len(spatial)):
+            return True
+        # A binary operand counts as spanning every axis whose size it shares, even a size of 1.
+        if isinstance(op, BinaryPostOp) and 1 in spatial:
+            return True
+    return False
 
 
 def _accumulator(a: Type, b: Type, c: Type) -> Type:
     if is_int8(a) and is_int8(b):
         return S32
-    if (a is b and a in (F16, BF16, TF32, F32)) or any(is_fp8(t) or t.kind[:2] == "f4" for t in (a, b, c)):
+    if (a is b and a in (F16, BF16, TF32, F32)) or any(t.is_float and t.bits <= 8 for t in (a, b, c)):
         return F32
     if a is b is F64:
         return F64
@@ -100,7 +106,10 @@ def _accumulator(a: Type, b: Type, c: Type) -> Type:
 
 
 def _swaps(conv: Conv, gpu: Gpu, given: GivenLayouts) -> bool:
-    """Whether to vectorise over M, as N is too short or M is the dense dimension."""
+    """Whether to vectorise over M, as N is too short or M is the dense dimension.
+
+    The sizes are the heuristics of `problem_t::init_transpose`.
+    """
     attrs = conv.attrs
     if conv.is_dw or attrs.src_zero_points or attrs.wei_zero_points or attrs.dst_zero_points:
         return False

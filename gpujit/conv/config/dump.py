@@ -1,4 +1,4 @@
-"""A configuration in the words of oneDNN's log."""
+"""A configuration in the words of oneDNN's log: `config_t::str` in conv/jit/config.cpp."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def dump_config(cfg: Config, estimated_regs: int) -> dict[str, str]:
 
 
 def _problem(conv: Conv) -> str:
+    """`problem_t::desc_str`, which leaves out the axes that repeat another."""
     d, h, w = conv.d, conv.h, conv.w
     cubic, square = d == h == w, d == Axis() and h == w
     shown = {"d": d != Axis(), "h": h != Axis() and not cubic, "w": not cubic and not square}
@@ -59,12 +60,14 @@ def _problem(conv: Conv) -> str:
 
 
 def _operands(buffering: Slm | Prefetch) -> str:
-    return "" if buffering.a == buffering.b else ".a" if buffering.a else ".b"
+    if buffering.a == buffering.b:
+        return ""
+    return ".a" if buffering.a else ".b"
 
 
 def _line(cfg: Config) -> str:
     words = [f"regs={cfg.regs} simd={cfg.simd} fma={cfg.fma.value} {cfg.tiling}"]
-    words.append("P=" + "u" * cfg.pipeline.unroll + "r" * cfg.pipeline.reuse_headers)
+    words.append(f"P={cfg.pipeline}")
     if cfg.prefetch.bufs:
         words.append(f"p=x{cfg.prefetch.bufs}{_operands(cfg.prefetch)}")
     if cfg.slm.bufs:

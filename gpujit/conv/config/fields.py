@@ -2,6 +2,7 @@
 
 `Setup` follows from the problem and the GPU. `Config` adds a tiling, and is what a plan is made from.
 Planning then settles the buffering (`gpujit.conv.config.from_plan.settle`), and the IR is built from that.
+oneDNN keeps all three in one `config_t` (conv/jit/config.hpp).
 """
 
 from __future__ import annotations
@@ -75,6 +76,9 @@ class Tiling(NamedTuple):
 class Pipeline(NamedTuple):
     unroll: bool = False
     reuse_headers: bool = False
+
+    def __str__(self) -> str:
+        return "".join(letter for letter, is_set in zip("ur", self, strict=True) if is_set)
 
 
 class Slm(NamedTuple):

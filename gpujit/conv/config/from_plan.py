@@ -1,4 +1,8 @@
-"""How deep the loop is pipelined, given what the plan loads through SLM and what it prefetches."""
+"""How deep the loop is pipelined, given what the plan loads through SLM and what it prefetches.
+
+The numbers are the heuristics of `pipeline_unroll_hint`, `slm_bufs_hint` and `init_prefetch`, in
+conv/jit/config.cpp.
+"""
 
 from __future__ import annotations
 

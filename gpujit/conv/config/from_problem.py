@@ -1,4 +1,7 @@
-"""All that follows from the problem and the GPU alone: instruction, SIMD width, layouts, zero points."""
+"""All that follows from the problem and the GPU alone: instruction, SIMD width, layouts, zero points.
+
+From `init_pd_time_cfg` in conv/jit/config.cpp, where the other functions named here are too.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ from gpujit.conv.problem import (
 from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Block, Layout
-from gpujit.ir.types import BF16, F16, F32, F64, TF32
+from gpujit.ir.types import BF16, F16, F32, F64, TF32, Type
 from gpujit.problem import Attributes, ConvProblem, Quantization
 from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout, user_layout
 
@@ -102,17 +105,27 @@ def _set_up(problem: ConvProblem, gpu: Gpu, overrides: Overrides, given: GivenLa
 
 
 def _may_use_atomics(conv: Conv, gpu: Gpu) -> bool:
-    """`init_global_reduction`."""
+    """Whether a sum may be split across thread groups (`init_global_reduction`)."""
     return not conv.attrs.deterministic and (conv.acc_type is not F64 or gpu.has_f64_atomics)
+
+
+def _usable_fmas(a: Type, b: Type, gpu: Gpu) -> list[Fma]:
+    """The instructions that multiply these types, the fastest first (`get_supported_fma_kind`)."""
+    int8 = is_int8(a) and is_int8(b)
+    narrow_floats = a.is_float and b.is_float and a.bits == b.bits <= 8
+    has_dpas = gpu.has_systolic and (int8 or narrow_floats or (a is b and a in (F16, BF16, TF32)))
+    usable = {
+        Fma.DPASW: has_dpas and gpu.has_dpasw,
+        Fma.DPAS: has_dpas,
+        Fma.DP4A: int8,
+        Fma.MAD: int8 or a is b or has_dpas,
+    }
+    return [fma for fma, is_usable in usable.items() if is_usable]
 
 
 def _fma(conv: Conv, gpu: Gpu, forced: Fma | None) -> Fma:
     a, b = conv.a_type, conv.b_type
-    int8 = is_int8(a) and is_int8(b)
-    usable = []
-    if gpu.has_systolic and (int8 or (is_fp8(a) and is_fp8(b)) or (a is b and a in (F16, BF16, TF32))):
-        usable = [Fma.DPASW, Fma.DPAS] if gpu.has_dpasw else [Fma.DPAS]
-    usable += [Fma.DP4A] * int8 + [Fma.MAD] * (int8 or a is b or bool(usable))
+    usable = _usable_fmas(a, b, gpu)
     if forced and forced not in usable:
         raise BadConfig(f"fma={forced.value}: {gpu.name} cannot multiply {a} by {b} with it")
     if not forced and _too_narrow_for_dot_products(conv):
@@ -123,6 +136,7 @@ def _fma(conv: Conv, gpu: Gpu, forced: Fma | None) -> Fma:
 
 
 def _too_narrow_for_dot_products(conv: Conv) -> bool:
+    """The heuristic `should_use_mad`."""
     if conv.is_dw or conv.is_bwd_w:
         return conv.is_dw
     row, widest = conv.w.kernel * (conv.ic if conv.is_fwd else conv.oc), max(conv.ic, conv.oc)
@@ -130,6 +144,7 @@ def _too_narrow_for_dot_products(conv: Conv) -> bool:
 
 
 def _simd(conv: Conv, gpu: Gpu, fma: Fma) -> int:
+    """A hardware limit: dot products fill one register, and `mad` two."""
     if fma.is_dot_product:
         return gpu.grf_size // 4
     lane_bytes = 2 if is_fp8(conv.a_type) or is_fp8(conv.b_type) else conv.acc_type.size
@@ -137,10 +152,11 @@ def _simd(conv: Conv, gpu: Gpu, fma: Fma) -> int:
 
 
 def _vec_size(conv: Conv, gpu: Gpu, fma: Fma, simd: int) -> int:
+    """The lanes of one multiply: fewer than `simd` where they would mostly be padding (`init_vec_size`)."""
     size = simd
     if fma is Fma.MAD:
         one_register = gpu.grf_size // conv.acc_type.size
-        length = conv.oc if not conv.ab_swap else conv.ic if conv.is_bwd_w else conv.mb
+        length = conv.by_direction(conv.mb, conv.mb, conv.ic) if conv.ab_swap else conv.oc
         if conv.is_bwd_d or round_up(length, one_register) < simd:
             size = one_register
     if conv.is_bwd_w and not fma.is_systolic:
@@ -149,6 +165,7 @@ def _vec_size(conv: Conv, gpu: Gpu, fma: Fma, simd: int) -> int:
 
 
 def _bwd_d_optimize(conv: Conv) -> BwdDOptimize:
+    """The heuristic `bwd_d_optimize_kind_hint`."""
     if not conv.is_bwd_d or conv.is_stride1 or any(axis.dilation for axis in conv.axes.values()):
         return BwdDOptimize.NONE
     if conv.w.input % conv.w.stride or (conv.mb < 16 and conv.w.stride <= 8):
@@ -213,6 +230,7 @@ def _with_normalized(
 
 
 def _zero_points(setup: Setup, free_weights: bool) -> ZeroPoints:
+    """Where the compensation for src is computed. The sizes are heuristics of `zero_points_config_t`."""
     problem, attrs = setup.conv.original, setup.conv.attrs
     points = ZeroPoints(attrs.src_zero_points, attrs.wei_zero_points, attrs.dst_zero_points)
     if points.src is None or points.wei is not None:

@@ -1,9 +1,13 @@
-"""A `Setup` and a tiling make a `Config`: padding, grids, walk order and the number of registers."""
+"""A `Setup` and a tiling make a `Config`: padding, grids, walk order and the number of registers.
+
+From `try_init_cfg` (conv/jit/config.cpp) and `maybe_try_small_grf` (conv/jit/tiler.cpp).
+"""
 
 from __future__ import annotations
 
 from dataclasses import fields
 from math import lcm, prod
+from typing import Final
 
 from gpujit.arith import round_up
 from gpujit.conv.config.fields import Blocks, Config, Pipeline, Prefetch, Setup, Slm, Subtiles, Tiling
@@ -11,21 +15,24 @@ from gpujit.conv.config.legality import broken_rules, thread_group_dims
 from gpujit.conv.config.walk_order import choose_walk_order
 from gpujit.emit.occupancy import utilization
 from gpujit.errors import BadConfig
+from gpujit.hw import BASE_REGS
+
+_FULL_PERCENT: Final = 90  # oneDNN's heuristic
 
 
 def configure(setup: Setup, tiling: Tiling) -> list[Config]:
-    """The configurations to try in turn: with 128 registers where that keeps the GPU as full, then 256."""
+    """The configurations to try in turn: with 128 registers where that keeps the GPU as full, then more."""
     regs = setup.overrides.regs or setup.default_regs
     if regs > setup.gpu.max_regs:
         raise BadConfig(f"regs={regs}: {setup.gpu.name} has {setup.gpu.max_regs} registers")
     for rule in broken_rules(setup, tiling, regs):
         raise BadConfig(f"{tiling}: {rule}")
     cfg = _configure(setup, tiling, regs)
-    if regs == 128 or setup.overrides.regs:
+    if regs == BASE_REGS or setup.overrides.regs:
         return [cfg]
-    waves = (setup.gpu.groups_per_wave(each, tiling.tg.elems) for each in (regs, 128))
+    waves = (setup.gpu.groups_per_wave(each, tiling.tg.elems) for each in (regs, BASE_REGS))
     large, small = (int(utilization(cfg.grid.elems, wave)) for wave in waves)
-    return [_configure(setup, tiling, 128), cfg] if 90 < large <= small else [cfg]
+    return [_configure(setup, tiling, BASE_REGS), cfg] if _FULL_PERCENT < large <= small else [cfg]
 
 
 def _configure(setup: Setup, tiling: Tiling, regs: int) -> Config:

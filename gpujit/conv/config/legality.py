@@ -1,4 +1,7 @@
-"""The rules that a tiling must keep for its kernel to be right, whoever chose it."""
+"""The rules that a tiling must keep for its kernel to be right, whoever chose it.
+
+oneDNN checks its own tilings in `conv_blocking_checker_t` (conv/jit/tiler.cpp), and not an override.
+"""
 
 from __future__ import annotations
 
@@ -68,6 +71,7 @@ def broken_rules(setup: Setup, tiling: Tiling, regs: int) -> Iterator[str]:
 
 
 def fits_bwd_d_optimize(setup: Setup, iw_iter: int, iw_tg: int) -> bool:
+    """Whether all the columns of a thread group skip the same iterations of `kw`."""
     if setup.bwd_d_optimize is BwdDOptimize.SKIP_OUT_OF_BOUND_W:
         return iw_iter == iw_tg == 1
     if setup.bwd_d_optimize is BwdDOptimize.SKIP_STRIDED_DHW:

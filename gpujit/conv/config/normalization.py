@@ -1,4 +1,7 @@
-"""From a layout over the problem's own dimensions to one with groups and three spatial axes."""
+"""From a layout over the problem's own dimensions to one with groups and three spatial axes.
+
+From `normalize_layout` and `normalize_mask` in conv/jit/normalization.cpp.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ def normalize_activations(layout: Layout, conv: Conv, groups: int) -> Layout:
 def normalize_mask(mask: int, conv: Conv) -> list[str]:
     """The dimensions of normalised dst that oneDNN takes a mask to select.
 
-    It loses the minibatch, and any axis that several selected axes were flattened into.
+    A reproduced fault: it loses the minibatch, and any axis that several selected axes were flattened into.
     """
     names = _normalized_names(conv, "ac").values()
     selected = [dim for axis, dim in enumerate(names) if axis and mask >> axis & 1]

@@ -1,4 +1,4 @@
-"""The syntax of oneDNN's `cfg` variable."""
+"""The syntax of oneDNN's `cfg` variable: the parameters of conv/jit/config.hpp and jit/ir/config.hpp."""
 
 from __future__ import annotations
 

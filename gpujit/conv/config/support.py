@@ -1,4 +1,7 @@
-"""The types and attributes that oneDNN's generator takes. The rest go to its OpenCL kernels."""
+"""The types and attributes that oneDNN's generator takes. The rest go to its OpenCL kernels.
+
+From `data_types_ok`, `post_ops_ok` and `zero_points_ok` in conv/jit/config.cpp.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The format tags that the kernel computes in, and those that it asks of the user."""
+"""The format tags that the kernel computes in, and those that it asks of the user.
+
+From `init_data_tags` in conv/jit/config.cpp. The block sizes are oneDNN's heuristics.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,14 @@ from typing import Final, NamedTuple, TypeAlias
 
 from gpujit.arith import round_up_pow2
 from gpujit.conv.config.fields import Fma
-from gpujit.conv.problem import Conv, default_mad_block, is_small, tensor_dims, tensor_type
+from gpujit.conv.problem import (
+    Conv,
+    default_mad_block,
+    is_small,
+    tensor_dims,
+    tensor_type,
+    unswapped_operands,
+)
 from gpujit.emit.send.block_2d import is_legal_surface
 from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
@@ -25,34 +35,12 @@ class Tags(NamedTuple):
 
 
 def choose_tags(conv: Conv, gpu: Gpu, fma: Fma, vec_size: int, given: GivenLayouts) -> dict[str, Tags]:
-    plain = {name: _plain_tag(conv, name, given[name]) for name in ("src", "dst")}
-    compute, user = {}, {}
-    for name, channels in (("src", conv.ic), ("dst", conv.oc)):
-        tag = _activations_tag(conv, gpu, fma, name)
-        few_channels = conv.g == 1 and is_small(conv.original.src_type, channels)
-        if not _matches(conv, name, given[name], tag):
-            if plain[name] == "axb" and not few_channels:
-                tag = "axb"
-            if plain[name] == "abx":
-                user[name] = "abx"
-                if name != conv.operands[2] and loads_nchw(conv, gpu, name, given[name]):
-                    tag = "abx"
-        compute[name] = tag
-        if few_channels and not _matches(conv, name, given[name], tag):
-            user[name] = plain[name] or "axb"
-    if _too_small_to_reorder(conv) and not any(_matches(conv, n, given[n], compute[n]) for n in compute):
-        compute = {name: user[name] for name in compute}
-    user = compute | user
-
-    if not conv.is_bwd_w:
-        source, output = ("src", "dst") if conv.is_fwd else ("dst", "src")
-        blocked_by_w = compute[source] == "abx" or "A" not in compute[output]
-        if user[output] == "axb" or (user[output] == "abx" and blocked_by_w):
-            compute[output] = user[output]
-
-    channels_last = plain["src"] == plain["dst"] == "axb"
-    weights = _weights_tags(conv, gpu, fma, vec_size, _plain_tag(conv, "wei", given["wei"]), channels_last)
-    tags = {name: Tags(compute[name], user[name]) for name in compute} | {"wei": weights}
+    """For src, dst and wei. Where a tensor's two tags differ, the host reorders it."""
+    tags = _activations_tags(conv, gpu, fma, given)
+    channels_last = all(_plain_tag(conv, name, given[name]) == "axb" for name in ("src", "dst"))
+    tags["wei"] = _weights_tags(
+        conv, gpu, fma, vec_size, _plain_tag(conv, "wei", given["wei"]), channels_last
+    )
     for name, layout in given.items():
         if layout and has_gaps(layout):
             if name == "wei" and conv.original.has_groups and not conv.is_dw:
@@ -61,12 +49,42 @@ def choose_tags(conv: Conv, gpu: Gpu, fma: Fma, vec_size: int, given: GivenLayou
     return tags
 
 
+def _activations_tags(conv: Conv, gpu: Gpu, fma: Fma, given: GivenLayouts) -> dict[str, Tags]:
+    tags = {name: _tags_by_itself(conv, gpu, fma, name, given[name]) for name in ("src", "dst")}
+    is_used_as_given = any(_matches(conv, name, given[name], tags[name].compute) for name in tags)
+    if _too_small_to_reorder(conv) and not is_used_as_given:
+        tags = {name: Tags(user, user) for name, (_, user) in tags.items()}
+    if not conv.is_bwd_w:
+        # A plain output needs no reorder if the threads' tiles run along its dense dimension.
+        source, output = ("src", "dst") if conv.is_fwd else ("dst", "src")
+        compute, user = tags[output]
+        is_tiled_by_columns = tags[source].compute == "abx" or "A" not in compute
+        if user == "axb" or (user == "abx" and is_tiled_by_columns):
+            tags[output] = Tags(user, user)
+    return tags
+
+
+def _tags_by_itself(conv: Conv, gpu: Gpu, fma: Fma, name: str, given: Layout | None) -> Tags:
+    """The tags of src or dst, before the other one is considered."""
+    blocked, plain = _blocked_activations_tag(conv, gpu, fma, name), _plain_tag(conv, name, given)
+    if _matches(conv, name, given, blocked):
+        return Tags(blocked, blocked)
+    if plain == "abx":
+        is_loaded_as_is = name != conv.operands[2] and loads_nchw(conv, gpu, name, given)
+        return Tags("abx" if is_loaded_as_is else blocked, "abx")
+    channels = conv.ic if name == "src" else conv.oc
+    if conv.g == 1 and is_small(conv.original.src_type, channels):
+        return Tags(blocked, plain or "axb")  # blocks would mostly be padding, so users are spared them
+    return Tags("axb", "axb") if plain == "axb" else Tags(blocked, blocked)
+
+
 def has_gaps(layout: Layout) -> bool:
+    """Whether the strides span other than exactly the elements."""
     return max([1, *[size * stride for _, size, stride in layout.blocks if size > 1]]) != layout.elems()
 
 
 def loads_nchw(conv: Conv, gpu: Gpu, name: str, given: Layout | None) -> bool:
-    """Whether an input is NCHW and 2D messages can load it as it is."""
+    """Whether an input is NCHW and 2D messages can load it as it is (`is_nchw_ok`)."""
     if not gpu.has_block_2d or conv.w.kernel != 1 or conv.w.stride != 1:
         return False
     if _plain_tag(conv, name, given) != "abx":
@@ -97,24 +115,27 @@ def _too_small_to_reorder(conv: Conv) -> bool:
 
 
 def _spell(dims: str, blocks: list[tuple[int, str]]) -> str:
-    """The tag with `dims` outermost, then the spatial axes, then `blocks`; channels-last with none."""
+    """The tag with outer dimensions `dims` around `blocks`, or channels-last if no block is over 1."""
     blocks = [(size, dim) for size, dim in blocks if size != 1]
     if not blocks:
         return "axb"
     outer = "".join(dim.upper() if any(dim == d for _, d in blocks) else dim for dim in dims)
-    return f"{outer}x" + "".join(f"{size}{dim}" for size, dim in blocks)
+    return outer + "".join(f"{size}{dim}" for size, dim in blocks)
 
 
 def _channel_block(dot_product: bool, type_: Type, channels: int) -> int:
+    """How many channels a layout keeps together (`get_default_block`)."""
     if not dot_product:
         return 1 if is_small(type_, channels) else default_mad_block(type_)
     return max(round_up_pow2(channels), 32 // type_.bits) if is_small(type_, channels) else 32 // type_.size
 
 
-def _activations_tag(conv: Conv, gpu: Gpu, fma: Fma, name: str) -> str:
+def _blocked_activations_tag(conv: Conv, gpu: Gpu, fma: Fma, name: str) -> str:
+    """The layout that suits the instruction best (`nc_block_t::get_default_blocking`)."""
     is_output = name == conv.operands[2]
     # oneDNN reads these types as if A and B were never swapped.
-    type_ = conv.c_type if is_output else conv.b_type if conv.is_bwd_w and name == "dst" else conv.a_type
+    unswapped = zip(unswapped_operands(conv.original), (conv.a_type, conv.b_type, conv.c_type), strict=True)
+    type_ = next(type_ for tensor, type_ in unswapped if tensor == name)
     channels = conv.ic if name == "src" else conv.oc
     # An output is laid out for the instruction that the next convolution is likely to use.
     likely_dot_product = type_.size == 1 or (type_.size == 2 and gpu.arch > Arch.XELP)
@@ -126,9 +147,14 @@ def _activations_tag(conv: Conv, gpu: Gpu, fma: Fma, name: str) -> str:
             block = ungrouped
         elif channels % block:
             block = 1
-    full_batch = 32 if type_.size <= 2 else 16
-    batches = [] if block == 1 else [full_batch] if block < 8 else [full_batch, 16]
-    return _spell("ab", [(next((n for n in batches if conv.mb >= n), 1), "a"), (block, "b")])
+    return _spell("abx", [(_batch_block(type_, conv.mb, block), "a"), (block, "b")])
+
+
+def _batch_block(type_: Type, images: int, channel_block: int) -> int:
+    full = 32 if type_.size <= 2 else 16
+    if channel_block > 1 and images >= full:
+        return full
+    return 16 if channel_block >= 8 and images >= 16 else 1
 
 
 def _weights_tags(
@@ -147,10 +173,12 @@ def _weights_tags(
 
 
 def _blocked_weights_tag(conv: Conv, fma: Fma, vec_size: int) -> str:
+    """The layout that the instruction reads as it is (`goi_block_t::get_default_blocking`)."""
     if conv.is_dw:
-        return _spell("abc", [(vec_size, "a")])
+        return _spell("abcx", [(vec_size, "a")])
     type_ = conv.c_type if conv.is_bwd_w else conv.b_type
-    (n, n_dim), (k, k_dim) = ((conv.oc, "a"), (conv.ic, "b"))[:: -1 if conv.is_bwd_d else 1]
+    oc, ic = (conv.oc, "a"), (conv.ic, "b")
+    (n, n_dim), (k, k_dim) = (ic, oc) if conv.is_bwd_d else (oc, ic)
     if fma is Fma.MAD:
         swapped = conv.ab_swap and not conv.is_bwd_w
         blocks = [] if swapped else [(_channel_block(False, type_, k), k_dim), (vec_size, n_dim)]
@@ -160,8 +188,6 @@ def _blocked_weights_tag(conv: Conv, fma: Fma, vec_size: int) -> str:
             blocks = [(round_up_pow2(n), n_dim), (depth * packed, k_dim)]
         else:
             blocks = [(depth, k_dim), (vec_size, n_dim), (packed, k_dim)]
-    tag = _spell("ab", blocks)
-    if conv.is_fwd and conv.is_small_ic and not conv.ab_swap:
-        # With ic inside kw, as in src, the two can be reduced as one.
-        return f"Ax{tag[1]}{tag[3:]}"
-    return tag
+    # With few channels, ic goes inside kw as it does in src, so that the two can be summed as one.
+    is_fused = conv.is_fwd and conv.is_small_ic and not conv.ab_swap
+    return _spell("axb" if is_fused else "abx", blocks)

@@ -1,4 +1,7 @@
-"""Our own choice of tiling, for a problem that has no log. docs/tiling.md states the rules and the cost."""
+"""Our own choice of tiling, for a problem that has no log. docs/tiling.md states the rules and the cost.
+
+It stands in for conv/jit/tiler.cpp, which ranks by a trained model. All numbers here are our own heuristics.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,9 @@ from gpujit.passes.conv_options import RESERVED_REGS
 
 _DOT_PRODUCT_BYTES: Final = 32  # of K, in one dpas
 _MAX_K_BYTES: Final = 64
+_LEAST_TILE: Final = 6
 _MAX_TILE: Final = 64
+_POWERS: Final = (1, 2, 4, 8, 16, 32, 64)
 _MAX_INNER_LOOP: Final = 8
 _USUAL_SLM_BUFS: Final = 2
 _GROUP_SIZES: Final = (1, 2, 4, 8)
@@ -26,9 +31,9 @@ _THREAD_COST: Final = 64
 
 
 def ranked_tilings(setup: Setup) -> Iterator[Tiling]:
-    """Each register tile at its cheapest, from the cheapest tile; then each at its second cheapest, ...
+    """Every tiling, in rounds. Each round offers every register tile once, with its next cheapest group.
 
-    A tile that turns out too large so costs one attempt, and the first few tilings differ the most.
+    A tile that turns out too large then costs one attempt, and the first few tilings differ the most.
     """
     tiler = _Tiler(setup)
     pending = [tiler.spreads(tile) for tile in tiler.tiles()]
@@ -116,37 +121,48 @@ class _Tiler:
         return lcm(*[prod(sizes) for sizes in self.blocks[dim].values()])
 
     def _sizes(self, dim: str, tiled: tuple[str, ...]) -> list[int]:
-        conv, size, kind = self.conv, self.shape[dim], self.kinds[dim]
-        unit, least = 1, 6
-        if kind == ("b" if conv.is_dw else "n"):
-            unit = self.setup.vec_size
-        elif kind == "k" and "kw" in tiled and conv.is_fwd:
-            if self.dot_depth > 1:  # ic and kw fill the dot product together
-                return [1 << shift for shift in range(7) if (1 << shift) % self._layout_unit(dim) == 0]
-            unit, least = self._layout_unit(dim), 1 if conv.is_dw else least
-        elif kind == "k":
-            # The blocks of a batch may be finished by a short loop instead.
-            unit = (
-                self.dot_depth
-                if dim == "mb" and not conv.is_dw
-                else lcm(self.dot_depth, self._layout_unit(dim))
-            )
-        elif self.widens and not conv.is_dw:
-            least = 2
-        elif inputs := [prod(sizes) for name, sizes in self.blocks[dim].items() if name != conv.operands[2]]:
-            least = max(least, min(16, *inputs))
-        powers = [unit << shift for shift in range(7) if unit << shift <= max(_MAX_TILE, unit)]
-        sizes = [power for power in powers if power < 2 * size or power == unit]
+        """The sizes that a tile over the dimensions `tiled` may have along `dim`."""
+        size = self.shape[dim]
+        shares_dot_product = self.kinds[dim] == "k" and "kw" in tiled and self.conv.is_fwd
+        if shares_dot_product and self.dot_depth > 1:  # ic and kw fill it together
+            return [power for power in _POWERS if power % self._layout_unit(dim) == 0]
+        unit = self._unit(dim)
+        sizes = [unit] + [
+            unit * power for power in _POWERS[1:] if unit * power <= min(_MAX_TILE, 2 * size - 1)
+        ]
         if unit == 1:
-            sizes += [n for n in range(1, min(size, _MAX_TILE) + 1) if size % n == 0]
-            sizes = [n for n in sorted(set(sizes)) if n >= min(least, size)]
+            divisors = [n for n in range(1, min(size, _MAX_TILE) + 1) if size % n == 0]
+            least = min(self._least(dim, shares_dot_product), size)
+            sizes = [n for n in sorted({*sizes, *divisors}) if n >= least]
         return [n for n in sizes if self._nests(dim, n)]
+
+    def _unit(self, dim: str) -> int:
+        """What the instruction and the layouts need a tile's size to be a multiple of."""
+        conv, kind = self.conv, self.kinds[dim]
+        if kind == ("b" if conv.is_dw else "n"):
+            return self.setup.vec_size
+        if kind != "k":
+            return 1
+        if dim == "mb" and not conv.is_dw:
+            return self.dot_depth  # a short loop can finish a block of images
+        return lcm(self.dot_depth, self._layout_unit(dim))
+
+    def _least(self, dim: str, shares_dot_product: bool) -> int:
+        """The smallest size that is worth a tile, where any size is legal."""
+        conv = self.conv
+        if self.kinds[dim] == "k":
+            return 1 if shares_dot_product and conv.is_dw else _LEAST_TILE
+        if self.widens and not conv.is_dw:
+            return 2
+        blocks = [prod(sizes) for name, sizes in self.blocks[dim].items() if name != conv.operands[2]]
+        return max(_LEAST_TILE, min(16, *blocks)) if blocks else _LEAST_TILE
 
     def _nests(self, dim: str, *pieces: int) -> bool:
         return all(nests(pieces, sizes) for sizes in self.blocks[dim].values())
 
     def _operand_bytes(self, tile: dict[str, int]) -> tuple[int, int, int]:
         b, m, n, k = tile.values()
+        # A widened byte is held twice: as it was loaded, and as a dword.
         a_size, b_size = (5, 5) if self.widens else (self.conv.a_type.size, self.conv.b_type.size)
         return b * m * k * a_size, b * k * n * b_size, b * m * n * self.conv.acc_type.size
 
@@ -175,7 +191,8 @@ class _Tiler:
         else:
             kept, summed = ("oc", "ic") if conv.is_fwd else ("ic", "oc")
             choices = [(kept, dim) for dim in (self.width, "mb") if dim == self.width or dim in tile]
-            choices += [] if "kw" in tile else [(summed,)]
+            if "kw" not in tile:
+                choices.append((summed,))
         groups = {}
         for dims in choices:
             for sizes in product(*[self._group_sizes(dim, tile[dim]) for dim in dims]):
@@ -184,6 +201,7 @@ class _Tiler:
         return [group for group in groups.values() if self._group_fits(tile, group)]
 
     def _group_sizes(self, dim: str, tile_size: int) -> list[int]:
+        """The counts of threads along `dim` that leave at most a quarter of them idle."""
         tiles = div_up(self.shape[dim], tile_size)
         return [
             n for n in _GROUP_SIZES if 4 * tiles >= 3 * round_up(tiles, n) and self._nests(dim, tile_size, n)
@@ -194,11 +212,16 @@ class _Tiler:
         if group.elems > gpu.max_tg_size(self.regs, self.setup.simd):
             return False
         a, b, c = self._operand_bytes(self.conv.to_gemm(tile))
-        shared = a * threads["m"] * (threads["n"] > 1) + b * threads["n"] * (threads["m"] > 1)
-        slm = c * group.elems if threads["k"] > 1 else _USUAL_SLM_BUFS * shared * (gpu.arch < Arch.XEHPC)
-        return slm <= gpu.slm_share(self.regs, group.elems) and fits_bwd_d_optimize(
-            self.setup, tile["iw"], group["iw"]
-        )
+        slm = 0
+        if threads["k"] > 1:
+            slm = c * group.elems
+        elif gpu.arch < Arch.XEHPC:  # an operand that several threads read goes through SLM
+            if threads["n"] > 1:
+                slm += _USUAL_SLM_BUFS * a * threads["m"]
+            if threads["m"] > 1:
+                slm += _USUAL_SLM_BUFS * b * threads["n"]
+        fits_slm = slm <= gpu.slm_share(self.regs, group.elems)
+        return fits_slm and fits_bwd_d_optimize(self.setup, tile["iw"], group["iw"])
 
     def _loops(self, tile: Blocks, group: Blocks) -> list[Blocks]:
         """The loops that a thread may run, longest first."""

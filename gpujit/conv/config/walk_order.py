@@ -1,4 +1,7 @@
-"""The order in which thread groups cover the problem, chosen so that neighbours share the L3 cache."""
+"""The order in which thread groups cover the problem, chosen so that neighbours share the L3 cache.
+
+From `compute_walk_order` and `get_default_walk_order` in conv/jit/config.cpp. The sizes are their heuristics.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,7 @@ from gpujit.kernel import WalkOrder
 _FWD: Final = (("oc",), ("ow", "oh", "od", "g"), ("mb",))
 _BWD_D: Final = (("ic",), ("iw", "ih", "id", "g"), ("mb",))
 _BWD_W: Final = (("oc",), ("ic", "kw", "kh", "kd", "ow", "oh", "od"), ("g", "mb"))
+_SPATIAL_FIRST: Final = {"ow": 0, "iw": 0, "kw": 0, "oh": 1, "ih": 1, "kh": 1, "od": 2, "id": 2, "kd": 2}
 _MAX_BLOCKED_GROUPS: Final = 1 << 20  # the range of the kernel's emulated division
 
 
@@ -73,7 +77,7 @@ def _fastest(dim: str, steps: list[_Step], grid: Blocks) -> list[_Step]:
 
 def _default(setup: Setup, grid: Blocks) -> list[_Step]:
     conv, l3 = setup.conv, setup.gpu.l3_bytes
-    axes = _FWD if conv.is_fwd else _BWD_D if conv.is_bwd_d else _BWD_W
+    axes = conv.by_direction(_FWD, _BWD_D, _BWD_W)
     steps = [_Step(dim, grid[dim], axis) for axis, dims in enumerate(axes) for dim in dims if dim in grid]
     steps = _with_close_groups(setup, _complete(steps, grid), grid)
     # Weights that overflow a small cache are lost to it anyway, so the rows of src get to stay.
@@ -95,6 +99,7 @@ def _with_close_groups(setup: Setup, steps: list[_Step], grid: Blocks) -> list[_
 def _cache_blocked(
     setup: Setup, tiling: Tiling, grid: Blocks, regs: int, default: list[_Step]
 ) -> list[_Step] | None:
+    """An order that finishes one cache-sized block of groups before the next. None if that gains nothing."""
     conv, gpu = setup.conv, setup.gpu
     if conv.is_dw or gpu.has_dg2_workarounds or grid.elems <= gpu.groups_per_wave(regs, tiling.tg.elems):
         return None
@@ -116,7 +121,7 @@ def _cached_groups(setup: Setup, tiling: Tiling, grid: Blocks) -> Blocks:
     """A block of thread groups, roughly square in M and N, whose inputs fit the cache."""
     conv = setup.conv
     growing = [dim for dim in grid if conv.gemm_dim(dim) in "mn"]
-    growing.sort(key=lambda dim: "whd".index(dim[-1]) if dim[-1] in "whd" else 3)
+    growing.sort(key=lambda dim: _SPATIAL_FIRST.get(dim, len(_SPATIAL_FIRST)))
     inner, tried = Blocks(), Blocks()
     while growing:
         sizes = conv.to_gemm(inner)

@@ -2,7 +2,7 @@
 
 Where a thread covers several outputs and several kernel taps along one axis, their inputs overlap.
 A direct view loads that stretch of the tensor as it lies, and the registers are then read through
-a layout whose strides overlap in the same way.
+a layout whose strides overlap in the same way. From `direct_view_t` in conv/jit/plan.cpp.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""How a thread's tiles of A and B are multiplied into C."""
+"""How a thread's tiles of A and B are multiplied into C: `fma_plan_t` in conv/jit/plan.cpp."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Call, Stmt, seq
 from gpujit.ir.types import Type
 
-_MAX_ROWS: Final = 8  # of one dpas
+_MAX_ROWS: Final = 8  # of one dpas: a hardware limit
 _SPLIT_KIND: Final = {"a": "m", "b": "n"}
 
 
@@ -59,7 +59,7 @@ class FmaPlan:
         return layout.blocks[-1].dim == dim and layout.blocks[-1].size % factor == 0
 
     def split(self, operand: str, factor: int) -> FmaPlan:
-        """As in oneDNN, the rows that a split of A leaves to a dpas outlast that split."""
+        """A split of A may shorten the rows of a dpas. As in oneDNN, a later split does not restore them."""
         block = self.block
         if operand == "a" and self.fma.is_dot_product:
             *inner, outer = self.layouts["a"].blocks
@@ -141,7 +141,7 @@ def plan_fma(cfg: Config, schedule: GemmSchedule, a_loaded: Layout, b_loaded: La
 
 
 def _dpas_rows(a: Layout) -> int:
-    """How many rows of M follow one another in A."""
+    """How many rows of M follow one another in A (`get_dpas_block_rcount`)."""
     if len(a.blocks) < 2 or a.blocks[0].size * a.type.size > 32 or a.blocks[1].dim != gemm_dim("a", "m"):
         return 1
     rows = a.blocks[1].size
@@ -156,6 +156,8 @@ def _check_dpas_operands(a: Layout, b: Layout, simd: int) -> None:
 
 
 def _vectorized_kind(layouts: Mapping[str, Layout], lanes: int) -> str:
+    """The GEMM dimension that is innermost in every operand that has it, for `mad` to run along."""
+
     def holders(kind: str) -> list[tuple[Layout, str]]:
         return [(layout, dim) for operand, layout in layouts.items() if (dim := gemm_dim(operand, kind))]
 

@@ -1,4 +1,7 @@
-"""The layouts and types in which `mad` and `dpas` want their operands."""
+"""The layouts and types in which `mad` and `dpas` want their operands.
+
+From `fma_context_t` in conv/jit/plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ def dpas_operand_block(operand: str, type_: Type, simd: int, k: str, n: str) -> 
 
 
 def starting_with(layout: Layout, inner: Layout) -> Layout:
-    """`layout`, dense, with `inner` innermost and its other blocks in their old order."""
+    """`layout`, dense, with `inner` innermost and its other blocks in their old order (`make_with_block`)."""
     covered = inner.tile
     if any(layout.elems(dim) % size for dim, size in covered.items()):
         raise UntileableLayout(f"layout {layout} is not a whole number of {inner} blocks")

@@ -1,4 +1,7 @@
-"""A convolution's plan: how A and B reach the registers, and what that costs in registers."""
+"""A convolution's plan: how A and B reach the registers, and what that costs in registers.
+
+From `plan_t` and its parts in conv/jit/plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from gpujit.passes.conv_options import RESERVED_REGS
 from gpujit.tensor.grid import Grid, Region, split_in
 
 BIAS_DIMS: Final = "bc"  # g and oc, among the dimensions of dst
-TEMPORARY_REGS: Final = 5  # that a plan must leave free
+TEMPORARY_REGS: Final = 5  # that a plan must leave free, by oneDNN's heuristic
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +103,7 @@ class RegisterLoad:
 
 @dataclass(frozen=True, eq=False)
 class ConvPlan:
-    """The mappings are by operand, "a" then "b"."""
+    """All that the IR is built from. `slm`, `prefetch` and `x2r` are keyed by operand, "a" before "b"."""
 
     schedule: GemmSchedule
     regs: int
@@ -145,7 +148,7 @@ class ConvPlan:
         )
 
     def split(self, operand: str, factor: int) -> ConvPlan:
-        """Load one operand in `factor` subtiles and the other whole. No operand undoes the split."""
+        """Load one operand in `factor` subtiles and the other whole. With no operand, load both whole."""
         x2r = {x: replace(r, load=r.load.split(factor if x == operand else 1)) for x, r in self.x2r.items()}
         fma, zero_points = self.fma.split(operand, factor), self.zero_points.split(operand, factor)
         return replace(self, x2r=x2r, fma=fma, zero_points=zero_points)

@@ -1,4 +1,7 @@
-"""Makes the plan for a configuration, giving up one optimisation after another until it works."""
+"""Makes the plan for a configuration, giving up one optimisation after another until it works.
+
+From `plan_builder_t` in conv/jit/plan.cpp, which gives them up in the same order.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ from gpujit.conv.plan.slm_layout import pad_slm_layout
 from gpujit.conv.zero_points import plan_zero_points
 from gpujit.emit.send import DpasOperand, Hint2d, SendPlan, hint_2d, plan_prefetch, plan_send
 from gpujit.errors import BadConfig, OverBudget
-from gpujit.hw import CACHE_LINE, Arch
+from gpujit.hw import BASE_REGS, CACHE_LINE, Arch
 from gpujit.ir.expr import ZERO
 from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import DIMS, UNKNOWN, Layout
@@ -131,7 +134,7 @@ class _Planner:
         zero_points = plan_zero_points(
             cfg, schedule, a.layout, b.layout, fma.c_layout, self.operands[0].loaded_2d
         )
-        # oneDNN remembers a sum in an SLM fill even where it drops that fill.
+        # As in oneDNN, a bias sum that was planned in an SLM fill stays atomic even if that fill was dropped.
         summed_by_parts = self.summed in tried and (cfg.global_reduction or self.summed not in slm)
         atomic_bias = schedule.slices_k_across_groups or summed_by_parts
         return ConvPlan(schedule, cfg.regs, slm, prefetch, x2r, fma, zero_points, atomic_bias)
@@ -195,7 +198,7 @@ class _Planner:
     def _reaching_ahead(self, view: View) -> View:
         """Lengthen the rows of a prefetch to the widest message, if the next iterations read the rest.
 
-        From `maybe_extend_prefetch_thread_view_to_256_bytes`, with its two slips: it takes the outermost
+        From `maybe_extend_prefetch_thread_view_to_256_bytes`, with its two faults: it takes the outermost
         loop for the innermost, and it looks up the length of a row in A even when it prefetches B.
         """
         blocks, widest = view.pseudo_vlayout().blocks, self.cfg.gpu.widest_2d_prefetch
@@ -283,23 +286,11 @@ class _Planner:
         cfg = self.cfg
         if (threads := cfg.conv.to_gemm(cfg.tiling.tg)["k"]) == 1:
             return
-        stacked = c.with_block(DIMS[c.ndims], threads)
-        share, left = stacked.tile, threads
-        for dim, size, _ in reversed(c.blocks):
-            taken = left if size % left == 0 else size if size < left else 1
-            share[dim] //= taken
-            left = left // taken if left % taken == 0 else 0
-            if left <= 1:
-                break
-        if left != 1:
+        if (share := _outer_share(c, threads)) is None:
             raise _Unworkable(f"C ({c}) cannot be shared among {threads} threads")
         if cfg.gpu.arch is Arch.XELP:  # whose SLM loads take whole registers
-            run = 1
-            for _, size, stride in stacked.sub(share).blocks:
-                if stride != run:
-                    break
-                run *= size
-            if run * c.type.size % cfg.gpu.grf_size:
+            stacked = c.with_block(DIMS[c.ndims], threads)
+            if _dense_run(stacked.sub(stacked.tile | share)) * c.type.size % cfg.gpu.grf_size:
                 raise _Unworkable(f"a thread's share of C ({c}) is not whole registers")
 
     def _fit_registers(self, plan: ConvPlan) -> ConvPlan:
@@ -313,7 +304,8 @@ class _Planner:
         if overrides.pipeline is not None:
             plan = replace(plan, reuse_headers=overrides.pipeline.reuse_headers)
 
-        if cfg.regs > 128 or cfg.default_regs == 128:  # or else the larger register file is the better cure
+        could_have_more = cfg.regs == BASE_REGS < cfg.default_regs  # which is the better cure
+        if not could_have_more:
             if not plan.fits and overrides.subtiles is None:
                 plan = _smallest_split(plan)
             if not plan.fits and overrides.pipeline is None:
@@ -323,6 +315,30 @@ class _Planner:
         if not plan.fits:
             raise OverBudget(f"the plan needs about {plan.estimated_regs} of {cfg.regs} registers")
         return plan
+
+
+def _outer_share(layout: Layout, threads: int) -> dict[str, int] | None:
+    """The tile of one of `threads` that divide `layout` from its outermost blocks in, if they can."""
+    share = dict(layout.tile)
+    for dim, size, _ in reversed(layout.blocks):
+        if size % threads == 0:
+            return share | {dim: share[dim] // threads}
+        if size < threads:
+            if threads % size:
+                return None
+            share[dim] //= size
+            threads //= size
+    return None
+
+
+def _dense_run(layout: Layout) -> int:
+    """How many elements lie side by side at the start of `layout`."""
+    run = 1
+    for _, size, stride in layout.blocks:
+        if stride != run:
+            break
+        run *= size
+    return run
 
 
 def _smallest_split(plan: ConvPlan) -> ConvPlan:

@@ -1,9 +1,12 @@
-"""Each direction of a convolution as a GEMM: the views of its tensors, and its loops."""
+"""Each direction of a convolution as a GEMM: the views of its tensors, and its loops.
+
+From `init_fwd`, `init_bwd_d` and `init_bwd_w` in conv/jit/plan.cpp.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from gpujit.arith import round_up
 from gpujit.conv.config.fields import BwdDOptimize, Config
@@ -19,6 +22,7 @@ from gpujit.tensor.view import PLACEHOLDER, View
 
 # Where the tensor dimensions that are not plain variables lie, and their masks.
 _Positions = Mapping[str, tuple[Expr, Expr | None]]
+_STEPPED_AXES: Final = {BwdDOptimize.SKIP_STRIDED_DH: "dh", BwdDOptimize.SKIP_STRIDED_DHW: "dhw"}
 
 
 class _Indices(NamedTuple):
@@ -32,9 +36,7 @@ class _Indices(NamedTuple):
 
 def make_schedule(cfg: Config) -> GemmSchedule:
     maker = _ScheduleMaker(cfg)
-    if cfg.conv.is_fwd:
-        return maker.forward()
-    return maker.backward_data() if cfg.conv.is_bwd_d else maker.backward_weights()
+    return cfg.conv.by_direction(maker.forward, maker.backward_data, maker.backward_weights)()
 
 
 def bias_view(cfg: Config, layout: Layout) -> View:
@@ -84,9 +86,7 @@ class _ScheduleMaker:
     def backward_data(self) -> GemmSchedule:
         cfg, v, axes = self.cfg, self.vars, self.conv.axes
         # Along these axes the kernel loop steps by the stride, so every tap that it visits hits an output.
-        stepped = {BwdDOptimize.SKIP_STRIDED_DH: "dh", BwdDOptimize.SKIP_STRIDED_DHW: "dhw"}.get(
-            cfg.bwd_d_optimize, ""
-        )
+        stepped = _STEPPED_AXES.get(cfg.bwd_d_optimize, "")
         inputs = {"d": v["id"], "h": v["ih"], "w": self._grouped_by_phase() if "w" in stepped else v["iw"]}
         dst = {}
         for x, axis in axes.items():

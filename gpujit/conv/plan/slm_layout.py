@@ -1,4 +1,7 @@
-"""Padding of SLM layouts, so that the two threads of a fused pair write to different banks."""
+"""Padding of SLM layouts, so that the two threads of a fused pair write to different banks.
+
+From `pad_slm_layout` in conv/jit/plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from gpujit.hw import Arch, Gpu
 from gpujit.ir.layout import Block, Layout
 from gpujit.tensor.grid import Grid
 
+# The SLM of XeHPG, as `find_min_stride_without_conflicts` models it.
 _BANKS: Final = 32
 _BANK_BYTES: Final = 8
 _WRITE_BYTES: Final = 64

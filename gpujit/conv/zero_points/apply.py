@@ -1,4 +1,4 @@
-"""Subtracts the compensation from the accumulators wherever the source was in bounds."""
+"""Subtracts the compensation from C wherever the source was in bounds: `zp_comp_apply_plan_t`."""
 
 from __future__ import annotations
 
@@ -49,13 +49,15 @@ class Application:
         raise BadConfig(f"compensation in layout {sums} cannot be applied to {c}")
 
     def split(self, operand: str, factor: int) -> Application | None:
-        """None unless a subtile is a leading part of one dimension."""
+        """The plan for `factor` subtiles of an operand. None unless each is a range of one dimension of C."""
         if factor == 1:
             return replace(self, b_parts=1, split_size=0)
         blocks = [block for block in self.c.blocks if block.dim in self.c_dims[operand]]
         size, remainder = divmod(prod([block.size for block in blocks]), factor)
+        if remainder:
+            return None
         wanted = size
-        for block in [] if remainder else blocks:
+        for block in blocks:
             taken = min(block.size, wanted)
             if block.dim != blocks[0].dim or block.size % taken or wanted % taken:
                 break

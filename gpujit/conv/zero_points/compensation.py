@@ -1,4 +1,7 @@
-"""Computes `zs * sum(wei)` over the input channels of a thread's tile, for each output channel and `kw`."""
+"""Computes `zs * sum(wei)` over the summed channels of a thread's tile, for each other channel and `kw`.
+
+From `zp_comp_init_plan_t`.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ from gpujit.ir.types import S8, S16, S32, U8, U32
 
 
 class Kind(Enum):
-    """By the innermost blocks of the weights."""
+    """How the sums are made, which follows from the innermost blocks of the weights. Values are oneDNN's."""
 
     PACKED_COMMON = "wei_Xn4k_x8_zp_common"  # four input channels to a dword, one zero point: dp4a
     PACKED_PER_CHANNEL = "wei_Xn4k_x8_zp_per_k"  # the same with a zero point each: widen, then mad
@@ -144,7 +147,8 @@ class Compensation:
             return
         varies_by_lane = self.kind is Kind.WORDS_BY_GROUP and self.points.elems() > 1
         if self.points.type is not S32:
-            count = 4 if self.is_packed else simd if varies_by_lane else 1
+            per_lane = simd if varies_by_lane else 1
+            count = 4 if self.is_packed else per_lane
             narrow, point = Load(self.points.type.x(count), point), get_buffer("zp_src_s32", 4 * count)
             yield store(point, 0, cast(narrow, S32.x(count)))
         mad = Mad(simd, S32, S32, S16, int(varies_by_lane), 2)

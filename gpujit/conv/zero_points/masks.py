@@ -1,4 +1,4 @@
-"""For each position of a thread's source tile: -1 if it is in bounds, else 0."""
+"""For each position of a thread's source tile, -1 if it is in bounds and else 0: `zp_mask_init_plan_t`."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class Masks:
         return Masks(view, origin, tests, layout, simd_dim, simd)
 
     def offset(self, output: Tile, kw: int) -> int:
-        """The output shares the source's first dimensions, and `kw` is its last."""
+        """The byte offset of one mask. The source's view begins like C's and ends in `kw`."""
         return self.layout.byte_index({**output, self.view.dim_of(self.view.vvars[-1]): kw})
 
     def stmt(self, buf: Expr) -> Stmt:

@@ -1,4 +1,7 @@
-"""Stand-ins for A or B that hold minus a zero point, so that one more multiplication compensates for it."""
+"""Stand-ins for A or B that hold minus a zero point, so that one more multiplication compensates for it.
+
+From `zp_comp_init_plan_t::create_fill_stmt` and `zp_wei_init_plan_t`.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _DPAS_DEPTH: Final = 8
 
 
 def fill_like_src(point: Expr, filled: Expr, src: Layout, simd: int) -> Stmt:
-    """Also leaves four copies in `point`, for masked loads to read padding as the zero point."""
+    """Fill a stand-in A with minus `point`. That is left repeated in a dword, for loads to pad with."""
     dwords = broadcast(Load(U32, filled), simd)
     stmts = [
         fill_dword(point, point, U8, U8),
@@ -44,7 +47,7 @@ def check_fill_like_wei(wei: Layout, simd: int) -> None:
 def fill_like_wei(
     point: Expr, filled: Expr, wei: Layout, type_: Type, simd: int, position: WeightsPosition
 ) -> Stmt:
-    """Also negates `point` in place. `type_` is the source's, which oneDNN packs the value as."""
+    """Negate `point` and fill a stand-in B with it. oneDNN packs it as `type_`, which is the source's."""
     stmts = [store(point, 0, -Load(S8, point)), fill_dword(filled, point, type_, type_)]
     dwords, tile = broadcast(Load(_packed(type_), filled), simd), _one_kw(wei)
     for start in wei.tile_starts(tile):

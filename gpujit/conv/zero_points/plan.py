@@ -1,4 +1,7 @@
-"""Chooses how zero points are compensated inside the compute loop, and emits that around each multiply."""
+"""Chooses how zero points are compensated inside the compute loop, and emits that around each multiply.
+
+From `zp_plan_t`, and `init_zp_plan` in conv/jit/plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +109,7 @@ def plan_zero_points(
     c_layout: Layout,
     a_loads_2d: bool,
 ) -> ZeroPointPlan:
-    """The layouts are those in registers, over the dimensions of the problem's tensors."""
+    """Plan for A, B and C in these register layouts, which are over the dimensions of their tensors."""
     gpu, given = cfg.gpu, cfg.zero_points
     src = wei_load = None
     if given.wei:

@@ -1,4 +1,8 @@
-"""Send plans: the messages that move a view between memory and registers, and the layout that results."""
+"""Send plans: the messages that move a view between memory and registers, and the layout that results.
+
+As in `create_send_plan` (jit/ir/send_plan.cpp), there are two planners: one for views with fixed strides,
+and a slower one for the rest.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ def plan_send(
     try_legacy: bool = True,
     constraints: Constraints | None = None,
 ) -> SendPlan:
-    """See `Access` for the options. `constraints` help only with views that have no fixed strides."""
+    """Plan `op` on `view`. `Access` explains the options; `constraints` serve only the slower planner."""
     access = Access(gpu, view, op, slm, hint, cache_hint, fill, prefer_dense, try_legacy)
     if has_fixed_strides(view):
         return plan_regularly(access)
@@ -43,7 +47,7 @@ def plan_prefetch(
     prefer_dense: bool = False,
     constraints: Constraints | None = None,
 ) -> SendPlan | None:
-    """None if it would take scattered messages, which are not worth their headers."""
+    """Plan a prefetch, or None if it would take scattered messages, which are not worth their headers."""
     plan = plan_send(
         gpu,
         view,

@@ -1,7 +1,7 @@
 """How well aligned a view's start is, whatever the values of its variables.
 
 An alignment is the largest power of two known to divide a value, or 0 for a value known to be zero.
-That of a sum is then the `gcd` of its terms'.
+That of a sum is then the `gcd` of its terms'. From `mod_info_t` in jit/ir/send_plan.cpp.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ def _of(value: int) -> int:
 
 
 def start_alignments(view: View) -> dict[str, int]:
-    """Along each dimension of the view, which is taken to start at a multiple of its size."""
+    """The alignment along each dimension of the view, which is taken to start at a multiple of its size."""
     return {dim: 0 if start is ZERO else _of(view.vdims[dim]) for dim, start in view.vstart.items()}
 
 
 def position_alignment(view: View, tdim: TensorDim, starts: Mapping[str, int]) -> int:
-    """Along one dimension of the tensor."""
+    """The alignment of the view's start along one dimension of the tensor."""
     terms = [_of(starts[dim] * stride) for dim, stride in zip(tdim.vdims, tdim.vstrides, strict=True)]
     return gcd(_at_origin(tdim.expr, view.vvars), *terms)
 
@@ -48,7 +48,7 @@ def _at_origin(expr: Expr, vvars: tuple[Var, ...]) -> int:
 
 
 def address_alignment(view: View, starts: Mapping[str, int]) -> int:
-    """In bytes. Like oneDNN, this ignores the offset of the layout itself."""
+    """The alignment of the view's first byte. Like oneDNN, this ignores the offset of the layout itself."""
     positions = {
         dim: position_alignment(view, tdim, starts) for dim, tdim in zip(DIMS, view.tdims, strict=False)
     }

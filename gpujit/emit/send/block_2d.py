@@ -1,4 +1,7 @@
-"""What 2D block messages allow, and the block to try for a view."""
+"""What 2D block messages allow, and the block to try for a view.
+
+From jit/ir/block_2d_utils.hpp, and `get_send_2d_hint` in jit/ir/send_builder.cpp.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ class DpasOperand(NamedTuple):
 
 
 def x_alignment(type_size: int) -> int:
-    """In elements."""
+    """The elements that x must be a multiple of, so that a row starts on a dword."""
     return max(4, type_size) // type_size
 
 
@@ -101,11 +104,15 @@ def fit_block(
     width: int | None = None,
     height: int | None = None,
 ) -> Hint2d | None:
-    """The largest legal block that divides the tile, given any `width` or `height` that is required."""
+    """The largest legal block that divides the tile, given any `width` or `height` that is required.
+
+    The ranges are hardware limits.
+    """
     if type_.bits not in (8, 16, 32) or (vnni and type_.size == 4):
         return None
     per_dword = 4 // type_.size
-    widths = range(per_dword, (8 if transpose else 16 if vnni else 16 * per_dword) + 1)
+    widest = 16 if vnni else _MAX_MESSAGE_WIDTH // type_.size
+    widths = range(per_dword, (8 if transpose else widest) + 1)
     heights = range(per_dword if vnni else 1, (8 if op is SendOp.STORE else 32) + 1)
     width = _pick(row_size, widths, width, may_grow=transpose)
     height = _pick(rows, heights, height, may_grow=vnni)

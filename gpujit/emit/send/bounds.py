@@ -1,4 +1,7 @@
-"""The masks of a view with fixed strides: each is a range test on a linear position."""
+"""The masks of a view with fixed strides: each is a range test on a linear position.
+
+From `mask_desc_t` in jit/ir/send_plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ class Bound:
         return (self.low is None or self.low <= position) and position < self.high
 
     def test(self, steps: Sequence[int]) -> Expr:
-        """One lane for each step."""
+        """The test as a vector, with one lane for each step from `base`."""
         lanes = len(steps)
         position = spread(self.base, steps)
         below = position < broadcast(self.high, lanes)

@@ -1,6 +1,7 @@
 """Plans for views with strides that are not fixed, as in strided backward by data.
 
 It walks the view in memory order and takes, each time, the largest message that fits.
+From `access_builder_t` in jit/ir/send_builder.cpp.
 """
 
 from __future__ import annotations
@@ -39,8 +40,10 @@ def plan_greedily(access: Access, constraints: Constraints) -> ListedPlan:
         return plan
     memory = _Memory(access.view, constraints)
     dense = access.view.dense_vlayout()
-    # Scattered bytes and words each fill a dword of the payload.
-    for layout in [dense] + [dense.make_strided(4 // type_.size)] * (type_.size < 4):
+    layouts = [dense]
+    if type_.size < 4:  # scattered bytes and words each fill a dword of the payload
+        layouts.append(dense.make_strided(4 // type_.size))
+    for layout in layouts:
         messages, is_complete = _cover(access, memory, layout)
         if is_complete:
             return ListedPlan(access, messages, layout, layout.size_bytes(access.gpu.grf_size))
@@ -112,12 +115,10 @@ class _Memory:
 
 @cache
 def _candidates(gpu: Gpu, op: SendOp, type_: Type, fill: bool, cache_hint: str) -> list[Send]:
-    """Blocks before scattered messages, larger before smaller, then the less demanding of alignment."""
+    """The messages to try: blocks before scattered, larger before smaller, then the least aligned first."""
     is_new = gpu.arch >= Arch.XEHPC
-    owords, hwords = (
-        [OWORD.x(n) for n in _COUNTS[1:]],
-        [HWORD.x(n) for n in _COUNTS if n <= gpu.grf_size // 4],
-    )
+    owords = [OWORD.x(n) for n in _COUNTS[1:]]
+    hwords = [HWORD.x(n) for n in _COUNTS if n <= gpu.grf_size // 4]
     slots, blocks = [BYTE.x(4), BYTE.x(2), BYTE, QWORD], [t for t in hwords if t.size > 128] + owords
     counts = _COUNTS
     if op is SendOp.PREFETCH:
@@ -174,7 +175,7 @@ def _matches_stride(send: Send, stride: int, type_size: int) -> bool:
 
 
 def _reachable(sends: list[Send], memory: _Memory, position: int) -> Iterator[Send]:
-    """Those whose slots are each contiguous and aligned. Slots past the end will be masked."""
+    """The messages whose slots are each contiguous and aligned. Slots past the end will be masked."""
     for send in sends:
         slots = range(position, min(position + send.access_size, memory.size), send.type.size)
         if all(memory.is_dense(slot, send.type.size) for slot in slots) and (

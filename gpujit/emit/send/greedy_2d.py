@@ -1,4 +1,7 @@
-"""2D block messages for a view whose two innermost strides are fixed, though others are not."""
+"""2D block messages for a view whose two innermost strides are fixed, though others are not.
+
+From `access_builder_t::try_build_2d` in jit/ir/send_builder.cpp.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ def plan_2d(access: Access, hint: Hint2d, constraints: Constraints) -> ListedPla
         if mask is None or max_const_factor(where, constraints) % access.gpu.block_2d_base_alignment:
             return None
         if not can_prove(eq(x % x_alignment(view.type.size), 0), constraints):
-            break  # oneDNN keeps the messages so far and loses the rest
+            break  # a reproduced fault: the messages so far are kept, and the rest are lost
         messages.append(Message(send, reg, partial(Operands, send, where, mask, x, y)))
     return ListedPlan(access, messages, reg_layout, size)
 
@@ -87,7 +90,7 @@ def _fit_block(
 
 
 def _payload_layout(layout: Layout, hint: Hint2d, tile: dict[str, int]) -> Layout:
-    """One message, then the rest of its two dimensions, then the other dimensions."""
+    """The layout in registers: one message, then the rest of its two dimensions, then the others."""
     x, y = tile
     packed = 4 // layout.type.size if hint.vnni else 1
     across, down = (x, hint.width), (y, hint.height // packed)

@@ -1,4 +1,7 @@
-"""A plan that lists its messages one by one, for views whose strides are not all fixed."""
+"""A plan that lists its messages one by one, for views whose strides are not all fixed.
+
+From `ir_send_plan_t` in jit/ir/send_plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +54,7 @@ class ListedPlan(SendPlan):
     def stmt(
         self, mem_buf: Expr, reg_buf: Expr | None, subtile: int = 0, pattern: Expr | None = None
     ) -> Stmt:
-        # oneDNN drops `pattern` on this path.
+        # A reproduced fault: `pattern` is dropped, so masked lanes are zero.
         starts = self.subtile_starts(self.split_factor)
         calls = []
         for message, (send, where, mask, x, y) in zip(self.messages, self._operands, strict=True):

@@ -1,4 +1,7 @@
-"""The messages that each GPU offers, and how a run of bytes or slots is cut into them."""
+"""The messages that each GPU offers, and how a run of bytes or slots is cut into them.
+
+The sizes are hardware limits, as `get_max_block_size` and `get_max_slots` (jit/ir/send_plan.cpp) have them.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +26,15 @@ def _message(access: Access, type_: Type, slots: int = 1, slot_mask: int = ALL_S
     return Send(access.op, type_, slots, access.slm, lsc, access.fill, slot_mask, None, access.cache_hint)
 
 
+def _largest_block(access: Access) -> int:
+    if access.gpu.arch >= Arch.XEHPC:
+        return 512
+    return 128 if access.slm and access.gpu.arch is Arch.XELP else 256
+
+
 def block_messages(access: Access, size: int) -> list[Send]:
     """Cover `size` contiguous bytes, the largest messages first."""
-    arch = access.gpu.arch
-    largest = 512 if arch >= Arch.XEHPC else 128 if access.slm and arch is Arch.XELP else 256
+    arch, largest = access.gpu.arch, _largest_block(access)
     sends = []
     while size:
         chunk = round_down_pow2(min(size, largest))
@@ -37,7 +45,9 @@ def block_messages(access: Access, size: int) -> list[Send]:
 
 
 def slot_limit(access: Access) -> int:
-    return 32 if access.gpu.arch >= Arch.XEHPC else 8 if access.op is SendOp.ATOMIC_FADD else 16
+    if access.gpu.arch >= Arch.XEHPC:
+        return 32
+    return 8 if access.op is SendOp.ATOMIC_FADD else 16
 
 
 def scattered_messages(access: Access, slot_size: int, slots: int) -> list[Send]:

@@ -1,4 +1,7 @@
-"""A plan made of patterns of messages and their repeats: its statement, its subtiles and its text."""
+"""A plan made of patterns of messages and their repeats: its statement, its subtiles and its text.
+
+From `fast_send_plan_t` and `send_group_t` in jit/ir/send_plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ _LEGACY_BLOCK: Final = 32  # bytes; two of them use up the 16 dword lanes of a m
 
 
 class Repeat(NamedTuple):
-    """Steps from the view's start."""
+    """Where a pattern is repeated, in steps from the view's start."""
 
     address: int
     reg: int
@@ -134,7 +137,7 @@ class PatternPlan(SendPlan):
     def _calls(
         self, pattern: Pattern, mem_buf: Expr, reg_buf: Expr | None, fill: Expr | None
     ) -> Iterator[tuple[Call, int, int]]:
-        """Each with its steps in memory and in registers."""
+        """The messages of every repeat, each with its byte offsets in memory and in registers."""
         origin, origin_x, origin_y = self._origin
         first = spread(origin, pattern.addresses)
         grf_size, slots = self.access.gpu.grf_size, len(pattern.addresses)
@@ -160,7 +163,7 @@ class PatternPlan(SendPlan):
                 reg += send.payload_size(grf_size)
 
     def _masks(self, pattern: Pattern, steps: tuple[int, ...]) -> list[Expr | None]:
-        """For each message of one repeat."""
+        """The mask of each message of one repeat."""
         if not self.tested:
             return [None] * len(pattern.sends)
         tests = [
@@ -173,7 +176,9 @@ class PatternPlan(SendPlan):
 
     def describe(self, tag: str) -> str:
         address, x, y = self._origin
-        lines = [f"base = {address}"] + [f"x = {x}", f"y = {y}"] * self.is_2d
+        lines = [f"base = {address}"]
+        if self.is_2d:
+            lines += f"x = {x}", f"y = {y}"
         lines.append(f"layout = {self.reg_layout} (size = {self.full_size})")
         lines = [f"  {line}" for line in lines]
         if self.split_factor != 1:
@@ -185,17 +190,13 @@ class PatternPlan(SendPlan):
     def _describe_pattern(self, pattern: Pattern) -> Iterator[str]:
         send = pattern.sends[0]
         if block := send.block_2d:
-            name = (
-                f"send_2d.{block.count}x{block.height}x{block.width}"
-                + ".v" * block.vnni
-                + ".t" * block.transpose
-            )
+            name = f"send_2d.{block.count}x{block.height}x{block.width}"
+            name += ".v" if block.vnni else ""
+            name += ".t" if block.transpose else ""
+        elif send.is_block:
+            name = f"send.b{pattern.size}"
         else:
-            name = (
-                f"send.b{pattern.size}"
-                if send.is_block
-                else f"send.b{send.type.size}x{len(pattern.addresses)}"
-            )
+            name = f"send.b{send.type.size}x{len(pattern.addresses)}"
         yield f"{name}{'' if send.fill else '.nofill'}({pattern.addresses})"
         if self.tested:
             yield f"  mask_base: {[list(steps) for steps in pattern.masks]}"

@@ -1,4 +1,4 @@
-"""What is asked of a send plan, and what every kind of plan answers."""
+"""What is asked of a send plan, and what every plan answers: `send_plan_t` in jit/ir/send_plan.hpp."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class SendPlan(ABC):
         return plan
 
     def subtile_starts(self, factor: int) -> list[int]:
-        """Byte offsets in the unsplit buffer; none if the layout does not divide."""
+        """Where each subtile starts in the unsplit buffer, in bytes. Empty if the layout does not divide."""
         if (tile := split_in(self.reg_layout, factor)) is None:
             return []
         return [self.reg_layout.byte_index(start) for start in self.reg_layout.tile_starts(tile)]

@@ -1,7 +1,8 @@
 """Plans for views with fixed strides: one pattern of messages, repeated at constant steps.
 
 The view's blocks fall in three. The inner ones are contiguous and share a mask; the middle ones become
-the slots of a scattered message; the outer ones repeat it.
+the slots of a scattered message; the outer ones repeat it. From `view_info_t`, `init_block`,
+`init_scattered` and `init_2d` in jit/ir/send_plan.cpp.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import gcd, prod
+from typing import Final
 
 from gpujit.arith import div_up, divide_toward_zero, is_pow2, round_up, round_up_pow2
 from gpujit.emit.send.alignment import address_alignment, start_alignments
@@ -23,6 +25,8 @@ from gpujit.ir.expr import Int
 from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import DIMS, Block, Layout
 from gpujit.tensor.view import TensorDim
+
+_DENSE_BONUS: Final = 100  # oneDNN's heuristic worth of a payload without gaps, in bytes a message
 
 
 def plan_regularly(access: Access) -> PatternPlan:
@@ -212,7 +216,7 @@ def _split_middle(access: Access, layout: Layout, inner: int, slot_size: int) ->
         padded, size = _padded_slots(slots, max_slots), slots * slot_size
         messages = div_up(padded, max_slots) * (total // size)
         is_dense = size == total or padded * slot_size % access.gpu.grf_size == 0
-        return total / messages + 100 * (access.prefer_dense and is_dense)
+        return total / messages + (_DENSE_BONUS if access.prefer_dense and is_dense else 0)
 
     cuts = [
         (i, factor, _inner_bytes(layout, i) // slot_size * factor)

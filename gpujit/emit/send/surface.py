@@ -1,4 +1,7 @@
-"""Fits 2D block messages to the two innermost blocks of a view with fixed strides."""
+"""Fits 2D block messages to the two innermost blocks of a view with fixed strides.
+
+From `send_2d_helper_t` in jit/ir/send_plan.cpp.
+"""
 
 from __future__ import annotations
 
@@ -137,7 +140,7 @@ def _is_x_aligned(view: View, x_dim: str, block_width: int) -> bool:
 
 
 def _message_layout(access: Access, block: Block2d, x: str, y: str, count_dim: str) -> Layout:
-    """Registers pad each row to a power of two, and each block to a whole register."""
+    """The payload of one message. Each row is padded to a power of two, and each block to a register."""
     type_ = access.view.type
     if block.transpose:
         packed, row, rows = 1, (y, block.height), (x, block.width)
