@@ -27,9 +27,10 @@ from gpujit.conv.problem import (
 )
 from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
-from gpujit.ir.layout import DIMS, Block, Layout
+from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.types import BF16, F16, F32, F64, TF32, Type
 from gpujit.problem import Attributes, ConvProblem, Quantization
+from gpujit.tensor.operands import strided_layout
 from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout, user_layout
 
 
@@ -56,7 +57,7 @@ def _given_layouts(problem: ConvProblem) -> GivenLayouts:
 def given_layout(problem: ConvProblem, name: str, tag: str, strides: tuple[int, ...] = ()) -> Layout | None:
     type_, dims = tensor_type(problem, name), tensor_dims(problem, name)
     if strides:
-        return as_described(Layout(type_, tuple(map(Block, DIMS, dims, strides)), ndims=len(dims)))
+        return strided_layout(type_, dims, strides)
     return None if tag == "any" else user_layout(type_, dims, tag)
 
 
