@@ -10,7 +10,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from gpujit.problem import ConvProblem, DeconvProblem, Direction, PoolProblem, Primitive, Problem
+from gpujit.problem import (
+    ConvProblem,
+    DeconvProblem,
+    Direction,
+    PoolProblem,
+    Primitive,
+    Problem,
+    WeightedProblem,
+)
 from gpujit.tensor.tags import abc_tag
 
 _OPPOSITE: Final = {"FWD": Direction.BWD_D, "BWD_D": Direction.FWD_D, "BWD_W": Direction.BWD_W}
@@ -30,44 +38,59 @@ def lower(problem: Problem) -> Lowering:
     return _LOWERINGS.get(problem.primitive, Lowering)(problem)
 
 
+def deconvolution_of(conv: ConvProblem) -> DeconvProblem:
+    """The forward deconvolution that oneDNN runs as this convolution, which is backward by data."""
+    direction = Direction.FWD_B if conv.bia_type else Direction.FWD_D
+    return DeconvProblem(direction=direction, bia_type=conv.bia_type, **_traded(conv))
+
+
 def _lower_deconvolution(deconv: DeconvProblem) -> Lowering:
-    """Attributes pass unchanged: `src_scales` still scales the kernel's input, which is now its dst."""
-    oc, ic = (1, 2) if deconv.has_groups else (0, 1)
-    wei_strides = list(deconv.wei_strides)
-    if wei_strides:
-        wei_strides[oc], wei_strides[ic] = wei_strides[ic], wei_strides[oc]
-    is_forward = deconv.direction.is_forward
     conv = ConvProblem(
-        mb=deconv.mb,
-        ic=deconv.oc,
-        oc=deconv.ic,
-        axes=deconv.windows,
-        groups=deconv.groups,
-        has_groups=deconv.has_groups,
         direction=_OPPOSITE[deconv.direction.family],
-        src_type=deconv.dst_type,
-        wei_type=deconv.wei_type,
-        dst_type=deconv.src_type,
-        bia_type=deconv.bia_type if is_forward else None,
-        src_tag=deconv.dst_tag,
-        wei_tag=_transposed_tag(deconv),
-        dst_tag=deconv.src_tag,
-        attrs=deconv.attrs,
-        v2=deconv.v2,
-        src_strides=deconv.dst_strides,
-        wei_strides=tuple(wei_strides),
-        dst_strides=deconv.src_strides,
+        bia_type=deconv.bia_type if deconv.direction.is_forward else None,
         for_deconvolution=True,
+        **_traded(deconv),
     )
     elsewhere = ("bia",) if "bia" in deconv.outputs else ()
-    return Lowering(conv, {"src": "dst", "dst": "src"}, {"wei": (oc, ic)}, elsewhere)
+    return Lowering(conv, {"src": "dst", "dst": "src"}, {"wei": _channel_dims(deconv)}, elsewhere)
 
 
-def _transposed_tag(deconv: DeconvProblem) -> str:
-    if deconv.wei_tag == "any":
-        return "any"
-    swap = str.maketrans("bcBC", "cbCB") if deconv.has_groups else str.maketrans("abAB", "baBA")
-    return abc_tag(deconv.wei_tag, len(deconv.wei_shape)).translate(swap)
+def _traded(problem: WeightedProblem) -> dict[str, Any]:
+    """The fields of the problem in which src and dst have traded places.
+
+    Attributes pass unchanged: `src_scales` still scales the kernel's input, which is now its dst.
+    """
+    oc, ic = _channel_dims(problem)
+    wei_tag, wei_strides = problem.wei_tag, list(problem.wei_strides)
+    if wei_strides:
+        wei_strides[oc], wei_strides[ic] = wei_strides[ic], wei_strides[oc]
+    if wei_tag != "any":
+        swap = str.maketrans("bcBC", "cbCB") if problem.has_groups else str.maketrans("abAB", "baBA")
+        wei_tag = abc_tag(wei_tag, len(problem.wei_shape)).translate(swap)
+    return {
+        "mb": problem.mb,
+        "ic": problem.oc,
+        "oc": problem.ic,
+        "axes": tuple(axis.transposed for axis in problem.axes),
+        "groups": problem.groups,
+        "has_groups": problem.has_groups,
+        "src_type": problem.dst_type,
+        "wei_type": problem.wei_type,
+        "dst_type": problem.src_type,
+        "src_tag": problem.dst_tag,
+        "wei_tag": wei_tag,
+        "dst_tag": problem.src_tag,
+        "attrs": problem.attrs,
+        "v2": problem.v2,
+        "src_strides": problem.dst_strides,
+        "wei_strides": tuple(wei_strides),
+        "dst_strides": problem.src_strides,
+    }
+
+
+def _channel_dims(problem: WeightedProblem) -> tuple[int, int]:
+    """Where the weights have `oc` and `ic`."""
+    return (1, 2) if problem.has_groups else (0, 1)
 
 
 _LOWERINGS: Final[dict[Primitive, Callable[[Any], Lowering]]] = {Primitive.DECONV: _lower_deconvolution}

@@ -134,6 +134,13 @@ class Attributes:
     deterministic: bool = False
     stochastic: bool = False  # the rounding of dst
 
+    @property
+    def quantization(self) -> dict[str, Quantization]:
+        """The scales and zero points that it has, by the names of their fields."""
+        return {
+            name: given for name in self.__slots__ if isinstance(given := getattr(self, name), Quantization)
+        }
+
 
 class TensorSpec(NamedTuple):
     """One of a problem's main tensors, as the user describes it."""

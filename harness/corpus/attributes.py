@@ -57,10 +57,10 @@ class QuantizationItem:
 
 @dataclass(frozen=True, slots=True)
 class PostOpItem:
+    kind: str
     text: str
     op: PostOp | None = None  # None if the GPU has no such post-op
     policy: str = "common"
-    lacking: str = ""  # a part of it that gpujit cannot compute
 
     def resolve(self, ndims: int) -> PostOp | None:
         mask = mask_of(self.policy, ndims)
@@ -71,6 +71,10 @@ class PostOpItem:
 
 def mask_of(policy: str, ndims: int) -> int:
     return (int(policy) if policy.isdigit() else _POLICIES[policy]) & ((1 << ndims) - 1)
+
+
+def split_items(text: str) -> list[str]:
+    return _PLUS.split(text) if text else []
 
 
 def _parse_policy(text: str) -> str:
@@ -100,7 +104,7 @@ def parse_zero_points(text: str) -> tuple[str, tuple[QuantizationItem, ...]]:
 def _parse_quantization(text: str, default_type: str) -> tuple[str, tuple[QuantizationItem, ...]]:
     items: dict[str, tuple[str, QuantizationItem]] = {}
     is_scale = default_type == "f32"
-    for part in _PLUS.split(text) if text else ():
+    for part in split_items(text):
         argument, policy, *rest = _fields(part, 5)
         argument = parse_choice("src" if argument == "src0" else argument, _ARGUMENTS, "argument")
         if not policy:
@@ -120,14 +124,14 @@ def _parse_quantization(text: str, default_type: str) -> tuple[str, tuple[Quanti
         kind, groups = parse_type_name(rest[0] or default_type), rest[1]
         if groups and len(parse_dims(groups)) != 2:
             raise BadWord(f"expected two group sizes, not '{groups}'")
-        printed += [kind, groups] if groups else [kind] if kind != default_type else []
-        items[argument] = ":".join(printed), QuantizationItem(argument, policy, value, kind, groups)
+        whole = without_defaults(":".join(printed), (kind, default_type), (groups, ""))
+        items[argument] = whole, QuantizationItem(argument, policy, value, kind, groups)
     ordered = [items[argument] for argument in _ARGUMENTS if argument in items]
     return "+".join(printed for printed, _ in ordered), tuple(item for _, item in ordered)
 
 
 def parse_post_ops(text: str) -> tuple[str, tuple[PostOpItem, ...]]:
-    parts = _PLUS.split(text) if text else []
+    parts = split_items(text)
     if len(parts) > MAX_POST_OPS:
         raise BadWord(f"{len(parts)} post-ops; the limit is {MAX_POST_OPS}")
     items = tuple(map(_parse_post_op, parts))
@@ -147,23 +151,25 @@ def _parse_post_op(text: str) -> PostOpItem:
             type_named(sum_type) if sum_type else None,
         )
         fields = (f"{total.scale:g}", "1"), (str(total.zero_point), "0"), (sum_type, "")
-        return PostOpItem(without_defaults(kind, *fields), total)
+        return PostOpItem(kind, without_defaults(kind, *fields), total)
     if kind in ELTWISE_ALGS:
         # A third number was a scale before oneDNN 3. benchdnn still accepts it and does not apply it.
         _, alpha, beta, _ = _fields(text, 4)
         eltwise = EltwisePostOp(kind, parse_float(alpha or "0") + 0.0, parse_float(beta or "0") + 0.0)
         printed = without_defaults(kind, (f"{eltwise.alpha:g}", "0"), (f"{eltwise.beta:g}", "0"))
-        return PostOpItem(printed, eltwise)
+        return PostOpItem(kind, printed, eltwise)
     if kind == "prelu":
         policy = _parse_policy(_fields(text, 2)[1] or "common")
-        return PostOpItem(kind if policy in ("common", "0") else f"{kind}:{policy}", PreluPostOp(), policy)
+        return PostOpItem(
+            kind, kind if policy in ("common", "0") else f"{kind}:{policy}", PreluPostOp(), policy
+        )
     if kind == "dw":
         _, window, dw_type = _fields(text, 3)
         if not re.fullmatch(r"k[1-9][0-9]*s[1-9][0-9]*p[0-9]+", window):
             raise BadWord(f"expected a window such as dw:k3s1p1, not '{text}'")
-        return PostOpItem(without_defaults(f"dw:{window}", (parse_type_name(dw_type or "f32"), "f32")))
+        return PostOpItem(kind, without_defaults(f"dw:{window}", (parse_type_name(dw_type or "f32"), "f32")))
     if kind == "select":
-        return PostOpItem(":".join([kind, *filter(None, _fields(text, 3)[1:])]))
+        return PostOpItem(kind, ":".join([kind, *filter(None, _fields(text, 3)[1:])]))
     return _parse_binary(kind, text)
 
 
@@ -173,10 +179,10 @@ def _parse_binary(kind: str, text: str) -> PostOpItem:
         raise BadWord(f"'{kind}' needs the type of its operand", f"for example {kind}:f32:per_oc")
     rhs_type, policy = parse_type_name(rhs_type), policy and _parse_policy(policy)
     tag = check_tag(tag or "any")
-    parse_dims(strides)
     printed = without_defaults(f"{kind}:{rhs_type}", (policy, ""), (tag, "any"), (strides, ""))
-    lacking = "strides of a binary post-op" if strides else ""
-    return PostOpItem(printed, BinaryPostOp(kind, type_named(rhs_type), 0, tag), policy or "common", lacking)
+    # As in benchdnn, strides override the tag.
+    op = BinaryPostOp(kind, type_named(rhs_type), 0, "any" if strides else tag, parse_dims(strides))
+    return PostOpItem(kind, printed, op, policy or "common")
 
 
 def without_defaults(head: str, *fields: tuple[str, str]) -> str:

@@ -5,15 +5,23 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Final
+from typing import Final, NamedTuple
 
 from gpujit.problem import Axis
 from harness.corpus.words import MAX_VALUE, BadWord, suggest
 
 _SPATIAL: Final = tuple(kind + axis for kind in "iokspd" for axis in "dhw")
-_KEYS: Final = {"conv": ("g", "mb", "ic", "oc", *_SPATIAL), "pool": ("mb", "ic", *_SPATIAL)}
+_KEYS: Final = ("mb", "ic", *_SPATIAL)
+_KEYS_OF_WEIGHTS: Final = ("g", "oc")
 _PAIR: Final = re.compile(r"([A-Za-z]*)([-+]?[0-9]+)?_?")
 DEFAULT_MB: Final = 2
+
+
+class Syntax(NamedTuple):
+    """How one driver's descriptors differ from the others'."""
+
+    has_weights: bool  # and so `g` and `oc`
+    is_transposed: bool = False  # the kernel slides over the output
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,22 +35,22 @@ class Descriptor:
 
 
 @lru_cache(maxsize=4096)
-def parse_descriptor(text: str, driver: str) -> Descriptor:
-    values, name = _read_pairs(text, driver)
-    for key in ("ic", "oc") if driver == "conv" else ("ic",):
+def parse_descriptor(text: str, syntax: Syntax) -> Descriptor:
+    values, name = _read_pairs(text, syntax)
+    for key in ("ic", "oc") if syntax.has_weights else ("ic",):
         if not values.get(key):
             raise BadWord(f"'{key}' is missing or 0")
     for key in ("g", "sd", "sh", "sw"):
         if values.get(key) == 0:
             raise BadWord(f"'{key}' must be at least 1")
-    axes = _complete(*(_read_axis(values, axis, driver) for axis in "dhw"))
+    axes = _complete(*(_read_axis(values, axis, syntax) for axis in "dhw"))
     mb = values.get("mb", DEFAULT_MB)
     return Descriptor(mb, values["ic"], values.get("oc", 0), axes, values.get("g", 0), name)
 
 
-def _read_pairs(text: str, driver: str) -> tuple[dict[str, int], str]:
+def _read_pairs(text: str, syntax: Syntax) -> tuple[dict[str, int], str]:
     values: dict[str, int] = {}
-    known = _KEYS[driver]
+    known = (*_KEYS_OF_WEIGHTS, *_KEYS) if syntax.has_weights else _KEYS
     for pair in _PAIR.finditer(text):
         start = pair.start()
         if start == len(text) or text[start] == "n":
@@ -54,7 +62,7 @@ def _read_pairs(text: str, driver: str) -> tuple[dict[str, int], str]:
             raise BadWord(f"'{key[:2]}' has no value", columns=range(start, start + 2))
         if key not in known:
             hint = suggest(key, [other for other in known if other[0] == key[0]] or known)
-            if key in _KEYS["conv"]:
+            if key in _KEYS_OF_WEIGHTS:
                 hint = "pooling has no 'g' or 'oc'; a convolution needs --conv"
             raise BadWord(f"unknown dimension '{key}'", hint, range(*pair.span(1)))
         if digits is None:
@@ -65,10 +73,10 @@ def _read_pairs(text: str, driver: str) -> tuple[dict[str, int], str]:
     raise AssertionError("the pattern matches the empty end of any text")
 
 
-def _read_axis(values: dict[str, int], axis: str, driver: str) -> Axis | None:
+def _read_axis(values: dict[str, int], axis: str, syntax: Syntax) -> Axis | None:
     size, output, kernel, dilation = (values.get(kind + axis, 0) for kind in "iokd")
     stride, padding = values.get(f"s{axis}", 1), values.get(f"p{axis}")
-    if not (size or output or kernel or padding or stride != 1 or (dilation and driver == "conv")):
+    if not (size or output or kernel or padding or stride != 1 or (dilation and syntax.has_weights)):
         return None
     for key, value in ((f"i{axis}", size), (f"k{axis}", kernel)):
         if not value:
@@ -76,11 +84,20 @@ def _read_axis(values: dict[str, int], axis: str, driver: str) -> Axis | None:
     extent = Axis(kernel=kernel, dilation=dilation).extent
     if not output:
         padding = padding or 0
-        output = _truncating_div(size - extent + 2 * padding, stride) + 1
+        if syntax.is_transposed:
+            output = (size - 1) * stride + extent - 2 * padding
+        else:
+            output = _truncating_div(size - extent + 2 * padding, stride) + 1
         if output <= 0:
-            raise BadWord(f"'o{axis}' comes out as {output}: the kernel is larger than the padded input")
+            cause = (
+                "the padding crops it all"
+                if syntax.is_transposed
+                else "the kernel is larger than the padded input"
+            )
+            raise BadWord(f"'o{axis}' comes out as {output}: {cause}")
     elif padding is None:
-        padding = _truncating_div((output - 1) * stride - size + extent, 2)
+        covered, windows = (output, size) if syntax.is_transposed else (size, output)
+        padding = _truncating_div((windows - 1) * stride - covered + extent, 2)
     return Axis(size, output, kernel, stride, padding, dilation)
 
 

@@ -2,81 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from gpujit.ir.types import F32, F64, S32, Type
-from gpujit.problem import (
-    Attributes,
-    BinaryPostOp,
-    ConvProblem,
-    EltwisePostOp,
-    PoolProblem,
-    PostOp,
-    Problem,
-    Quantization,
-    SumPostOp,
-)
+from gpujit.ir.types import F32, S32, Type
+from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, PostOp, Problem, Quantization, SumPostOp
 from harness.corpus.attributes import without_defaults
-from harness.corpus.descriptor import Descriptor, format_descriptor
-from harness.corpus.words import format_float, type_name
+from harness.corpus.descriptor import format_descriptor
+from harness.corpus.drivers import driver_of
+from harness.corpus.tags import is_blocked
+from harness.corpus.words import format_dims, format_float, type_name
 
 
 def format_problem(problem: Problem) -> str:
     """A benchdnn line that `parse_problem` reads back as this problem. It needs no shell quoting."""
-    if isinstance(problem, ConvProblem):
-        driver, options = "conv", list(_conv_options(problem))
-        groups = problem.groups if problem.has_groups or problem.groups > 1 else 0
-        descriptor = Descriptor(problem.mb, problem.ic, problem.oc, problem.axes, groups)
-    else:
-        driver, options = "pool", list(_pool_options(problem))
-        descriptor = Descriptor(problem.mb, problem.ic, 0, problem.axes)
-    options += _attribute_options(problem.attrs, len(problem.axes) + 2)
-    options.append(("impl", "v2" if isinstance(problem, ConvProblem) and problem.v2 else "", ""))
-    given = [f"--{name}={value}" for name, value, default in options if value != default]
-    if any(value.lower() != value for name, value, _ in options if name.endswith("tag")):
-        given.insert(0, "--allow-enum-tags-only=false")  # benchdnn knows only some blocked tags by name
-    return " ".join([f"--{driver}", *given, format_descriptor(descriptor)])
+    driver = driver_of(problem)
+    texts, descriptor = driver.spell(problem)
+    impl = texts.pop("impl", "")
+    words = [f"--{driver.name}"]
+    if any(is_blocked(tensor.tag) for tensor in problem.tensors.values()):
+        words.append("--allow-enum-tags-only=false")  # benchdnn knows only some blocked tags by name
+    words += [f"--{name}={text}" for name, text in texts.items() if driver.choices(name, text)[0].printed]
+    others = _attribute_options(problem.attrs, len(problem.axes) + 2) | {"impl": impl}
+    words += [f"--{name}={text}" for name, text in others.items() if text]
+    return " ".join([*words, format_descriptor(descriptor)])
 
 
-def _conv_options(problem: ConvProblem) -> Iterator[tuple[str, str, str]]:
-    """(name, value, default) for each option."""
-    direction, bias = problem.direction, problem.bia_type
-    if direction is not direction.without_bias and bias is (F64 if problem.wei_type is F64 else F32):
-        bias = None  # the direction implies it
-    else:
-        direction = direction.without_bias
-    yield "dir", direction.name, "FWD_B"
-    yield "dt", _format_types(problem.src_type, problem.wei_type, problem.dst_type), "f32"
-    yield "bia-dt", type_name(bias) if bias else "", ""
-    yield "stag", problem.src_tag, "any"
-    yield "wtag", problem.wei_tag, "any"
-    yield "dtag", problem.dst_tag, "any"
-    strides = problem.src_strides, problem.wei_strides, problem.dst_strides
-    yield "strides", ":".join("x".join(map(str, dims)) for dims in strides), "::"
-    yield "alg", problem.alg, "direct"
+def _attribute_options(attrs: Attributes, ndims: int) -> dict[str, str]:
+    """The text of each, which is empty for the default."""
 
-
-def _pool_options(problem: PoolProblem) -> Iterator[tuple[str, str, str]]:
-    yield "dir", problem.direction.name, "FWD_D"
-    yield "dt", _format_types(problem.src_type, problem.dst_type), "f32"
-    yield "tag", problem.tag, "abx"
-    yield "alg", problem.alg, "max"
-
-
-def _format_types(*types: Type) -> str:
-    return type_name(types[0]) if len(set(types)) == 1 else ":".join(map(type_name, types))
-
-
-def _attribute_options(attrs: Attributes, ndims: int) -> Iterator[tuple[str, str, str]]:
-    for option, field, default in (("scales", "scales", F32), ("zero-points", "zero_points", S32)):
+    def quantization(field: str, default: Type) -> str:
         given = {name: getattr(attrs, f"{name}_{field}") for name in ("src", "dst", "wei")}
-        items = (_format_quantization(name, item, default) for name, item in given.items() if item)
-        yield f"attr-{option}", "+".join(items), ""
-    yield "attr-post-ops", "+".join(_format_post_op(op, ndims) for op in attrs.post_ops), ""
-    yield "attr-fpmath", attrs.fpmath, "strict"
-    yield "attr-acc-mode", attrs.acc_mode, "strict"
-    yield "attr-rounding-mode", "dst:stochastic" * attrs.stochastic, ""
-    yield "attr-deterministic", str(attrs.deterministic).lower(), "false"
+        return "+".join(_format_quantization(name, item, default) for name, item in given.items() if item)
+
+    return {
+        "attr-scales": quantization("scales", F32),
+        "attr-zero-points": quantization("zero_points", S32),
+        "attr-post-ops": "+".join(_format_post_op(op, ndims) for op in attrs.post_ops),
+        "attr-fpmath": "" if attrs.fpmath == "strict" else attrs.fpmath,
+        "attr-acc-mode": "" if attrs.acc_mode == "strict" else attrs.acc_mode,
+        "attr-rounding-mode": "dst:stochastic" if attrs.stochastic else "",
+        "attr-deterministic": "true" if attrs.deterministic else "",
+    }
 
 
 def _format_quantization(argument: str, item: Quantization, default: Type) -> str:
@@ -96,5 +60,6 @@ def _format_post_op(op: PostOp, ndims: int) -> str:
     names = {0: "common", 2: "per_oc", 3: "per_dim_01", 2**ndims - 1: "per_tensor"}
     policy = names.get(op.mask, str(op.mask)), "common"
     if isinstance(op, BinaryPostOp):
-        return without_defaults(f"{op.alg}:{type_name(op.type)}", policy, (op.tag, "any"))
+        layout = (op.tag, "any"), (format_dims(op.strides), "")
+        return without_defaults(f"{op.alg}:{type_name(op.type)}", policy, *layout)
     return without_defaults("prelu", policy)

@@ -1,4 +1,4 @@
-"""benchdnn's options for the convolution and pooling drivers, as tables."""
+"""benchdnn's options: a parser for each kind of value, and tables of those that all drivers share."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 from harness.corpus import attributes
 from harness.corpus.tags import check_tag
-from harness.corpus.words import BadWord, parse_bool, parse_choice, parse_dims, parse_int, parse_type_name
+from harness.corpus.words import (
+    BadWord,
+    format_dims,
+    parse_bool,
+    parse_choice,
+    parse_dims,
+    parse_int,
+    parse_type_name,
+)
 
 # From one item of a comma list to its canonical text, empty for the default, and its meaning.
 Parser: TypeAlias = Callable[[str], tuple[str, Any]]
@@ -22,7 +30,7 @@ class Choice(NamedTuple):
     value: Any
 
 
-def _one_of(what: str, default: str, *others: str, **aliases: str) -> Parser:
+def one_of(what: str, default: str, *others: str, **aliases: str) -> Parser:
     def parse(text: str) -> tuple[str, str]:
         word = parse_choice(aliases.get(text.lower(), text or default), (default, *others), what)
         return ("" if word == default else word), word
@@ -35,13 +43,13 @@ def _flag(default: bool, text: str) -> tuple[str, bool]:
     return ("" if value == default else str(value).lower()), value
 
 
-def _direction(default: str, text: str) -> tuple[str, str]:
+def direction(default: str, text: str) -> tuple[str, str]:
     known = ("fwd_b", "fwd_d", "fwd_i", "bwd_d", "bwd_w", "bwd_wb", "bwd_dw")
     name = parse_choice(text or default, known, "direction").upper()
     return ("" if name == default else name), name
 
 
-def _types(roles: tuple[str, ...], text: str) -> tuple[str, tuple[str, ...]]:
+def types(roles: tuple[str, ...], text: str) -> tuple[str, tuple[str, ...]]:
     names = tuple(parse_type_name(name) for name in (text or "f32").split(":"))
     if len(names) not in (1, len(roles)):
         raise BadWord(f"--dt takes one type, or {':'.join(roles)}")
@@ -49,24 +57,24 @@ def _types(roles: tuple[str, ...], text: str) -> tuple[str, tuple[str, ...]]:
     return ("" if set(names) == {"f32"} else ":".join(names)), names
 
 
-def _bias_type(text: str) -> tuple[str, str]:
+def bias_type(text: str) -> tuple[str, str]:
     name = "" if text.lower() in ("", "undef") else parse_type_name(text)
     return name, name
 
 
-def _tag(default: str, text: str) -> tuple[str, str]:
-    tag = check_tag(text or default)
-    return ("" if tag == default else tag), tag
+def tag(default: str, text: str) -> tuple[str, str]:
+    checked = check_tag(text or default)
+    return ("" if checked == default else checked), checked
 
 
-def _strides(text: str) -> tuple[str, tuple[tuple[int, ...], ...]]:
-    strides = tuple(map(parse_dims, (text or "::").split(":")))
-    if len(strides) != 3:
+def strides(text: str) -> tuple[str, tuple[tuple[int, ...], ...]]:
+    of_each = tuple(map(parse_dims, (text or "::").split(":")))
+    if len(of_each) != 3:
         raise BadWord("--strides takes SRC:WEI:DST, with both colons")
-    return (":".join("x".join(map(str, dims)) for dims in strides) if any(strides) else ""), strides
+    return (":".join(map(format_dims, of_each)) if any(of_each) else ""), of_each
 
 
-def _minibatch(text: str) -> tuple[str, int]:
+def minibatch(text: str) -> tuple[str, int]:
     return "", parse_int(text or "0", 0)  # printed as part of the descriptor
 
 
@@ -79,47 +87,19 @@ def _verbatim(text: str) -> tuple[str, str]:
     return text, text
 
 
-_ATTRIBUTES: Final[dict[str, Parser]] = {
+ATTRIBUTES: Final[dict[str, Parser]] = {
     "attr-scales": attributes.parse_scales,
     "attr-zero-points": attributes.parse_zero_points,
     "attr-precomputed-reductions": _verbatim,
     "attr-post-ops": attributes.parse_post_ops,
-    "attr-scratchpad": _one_of("scratchpad mode", "library", "user"),
+    "attr-scratchpad": one_of("scratchpad mode", "library", "user"),
     "attr-fpmath": attributes.parse_fpmath,
-    "attr-acc-mode": _one_of("accumulation mode", "strict", "relaxed", "any", "f32", "f16", "s32"),
+    "attr-acc-mode": one_of("accumulation mode", "strict", "relaxed", "any", "f32", "f16", "s32"),
     "attr-deterministic": partial(_flag, False),
     "attr-dropout": attributes.parse_dropout,
     "attr-rounding-mode": attributes.parse_rounding_mode,
     "ctx-init": _thread_context,
     "ctx-exe": _thread_context,
-}
-_CONV_ALGS: Final = {f"convolution_{name}": name for name in ("direct", "auto", "wino")}
-_POOL_ALGS: Final = {
-    "pooling_max": "max",
-    "pooling_avg_include_padding": "avg_p",
-    "pooling_avg_exclude_padding": "avg_np",
-}
-
-# Options whose comma lists multiply, outermost loop first.
-DRIVER_OPTIONS: Final[dict[str, dict[str, Parser]]] = {
-    "conv": {
-        "dir": partial(_direction, "FWD_B"),
-        "dt": partial(_types, ("SRC", "WEI", "DST")),
-        "bia-dt": _bias_type,
-        **dict.fromkeys(("stag", "wtag", "dtag"), partial(_tag, "any")),
-        "strides": _strides,
-        "alg": _one_of("algorithm", "direct", "auto", "wino", convolution_winograd="wino", **_CONV_ALGS),
-        **_ATTRIBUTES,
-        "mb": _minibatch,
-    },
-    "pool": {
-        "dir": partial(_direction, "FWD_D"),
-        "dt": partial(_types, ("SRC", "DST")),
-        "tag": partial(_tag, "abx"),
-        "alg": _one_of("algorithm", "max", "avg_p", "avg_np", **_POOL_ALGS),
-        "mb": _minibatch,
-        **_ATTRIBUTES,
-    },
 }
 
 
@@ -137,11 +117,11 @@ PRINTED_GLOBALS: Final[dict[str, Parser]] = {
     "fast-ref": partial(_flag, True),
     "mem-check": partial(_flag, True),
     "allow-enum-tags-only": partial(_flag, True),
-    "cpu-isa-hints": _one_of("ISA hint", "none", "no_hints", "prefer_ymm"),
+    "cpu-isa-hints": one_of("ISA hint", "none", "no_hints", "prefer_ymm"),
     "attr-same-pd-check": partial(_flag, False),
     "check-ref-impl": partial(_flag, False),
-    "memory-kind": _one_of("memory kind", "usm", "buffer", "usm_device", "usm_shared"),
-    "stream-kind": _one_of("stream kind", "def", "in_order", "out_of_order"),
+    "memory-kind": one_of("memory kind", "usm", "buffer", "usm_device", "usm_shared"),
+    "stream-kind": one_of("stream kind", "def", "in_order", "out_of_order"),
     "buffer-prefix": _verbatim,
 }
 # These steer only benchdnn's timing and printing.
@@ -153,7 +133,7 @@ IGNORED_OPTIONS: Final = frozenset(
 )
 OTHER_DRIVERS: Final = frozenset(
     (
-        *("binary", "bnorm", "brgemm", "concat", "deconv", "eltwise", "gnorm", "graph", "ip", "lnorm"),
+        *("binary", "bnorm", "brgemm", "concat", "eltwise", "gnorm", "graph", "ip", "lnorm"),
         *("lrn", "matmul", "prelu", "reduction", "reorder", "resampling", "rnn", "sdpa", "self"),
         *("shuffle", "softmax", "sum", "zeropad"),
     )
@@ -166,14 +146,8 @@ def parse_item(name: str, parser: Parser, text: str) -> Choice:
 
 
 @lru_cache(maxsize=4096)
-def parse_choices(driver: str, name: str, text: str) -> tuple[Choice, ...]:
-    return tuple(parse_item(name, DRIVER_OPTIONS[driver][name], item) for item in text.split(","))
-
-
-DEFAULTS: Final = {
-    driver: {name: parse_choices(driver, name, "") for name in options}
-    for driver, options in DRIVER_OPTIONS.items()
-}
+def parse_choices(name: str, parser: Parser, text: str) -> tuple[Choice, ...]:
+    return tuple(parse_item(name, parser, item) for item in text.split(","))
 
 
 class ImplFilter(NamedTuple):
@@ -205,7 +179,9 @@ def compile_match(pattern: str) -> re.Pattern[str]:
             return "[" + re.sub(r"[\\\[&~|]", r"\\\g<0>", text[1:])
         if text[0] == "*":
             return r"\*" if token.start() == 0 else "*"
-        return text if text[-1] not in "+?(){}|" else text[1:] or f"\\{text}"
+        if text[-1] not in "+?(){}|":
+            return text
+        return text[1:] if len(text) == 2 else f"\\{text}"  # Python has the two the other way round
 
     # The search is unanchored, so a leading `.*` would only make it quadratic.
     pattern = re.sub(r"^(\.\*+)+", "", pattern)

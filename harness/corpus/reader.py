@@ -11,7 +11,7 @@ from itertools import groupby, product
 from lzma import LZMAError
 from math import prod
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from gpujit.problem import Problem
 from harness.corpus.batch import (
@@ -21,42 +21,47 @@ from harness.corpus.batch import (
     find_batch,
     join_continued,
     short_lines,
-    split_comment,
     split_line,
 )
 from harness.corpus.descriptor import format_descriptor, parse_descriptor
-from harness.corpus.entry import Entry, make_problem
+from harness.corpus.drivers import DEFAULT_DRIVER, DRIVERS
+from harness.corpus.drivers.base import Driver
+from harness.corpus.entry import Entry
+from harness.corpus.making import make_problem
 from harness.corpus.options import (
-    DEFAULTS,
-    DRIVER_OPTIONS,
     IGNORED_OPTIONS,
     OTHER_DRIVERS,
     PRINTED_GLOBALS,
     Choice,
     ImplFilter,
     compile_match,
-    parse_choices,
     parse_item,
 )
-from harness.corpus.verbose import read_verbose, recognize_verbose
+from harness.corpus.pasted import is_pasted, join_commands, read_pasted
+from harness.corpus.verbose import has_marker, read_verbose, recognize_verbose
 from harness.corpus.words import BadWord, parse_choice, parse_int, suggest
 from harness.errors import COMMAND_LINE, InputError, Span
+from harness.files import without_colours
 
 MAX_NESTING: Final = 32
 MAX_BATCH_READS: Final = 20_000
 MAX_PROBLEMS: Final = 2_000_000
-_MARKER: Final = "__REPRO:"
-_PASTED: Final = re.compile(r"[^#]*?__REPRO:|\s*(?=gpujit run |--gpu[ =].* --(?:conv|pool) )")
-_OF_A_WHOLE_RUN: Final = ("--seed", "--libdnnl", "--require-refs")
 _OLD_CFG: Final = re.compile(r"((?:f32|f64|bf16|f16|s32|s8|u8)(?:_wino|_full)?,?)+")
-_CONTROLS: Final = ("batch", "reset", "mode", "match", "start", "impl", "skip-impl", "conv", "pool")
+_CONTROLS: Final = ("batch", "reset", "mode", "match", "start", "impl", "skip-impl", *DRIVERS)
 _PRINTED_LAST: Final = ("attr-rounding-mode", "attr-deterministic", "attr-dropout", "ctx-init", "ctx-exe")
 
 
 def read_entries(args: Sequence[str], warn: Callable[[str], None]) -> Iterator[Entry]:
     """Every problem of a benchdnn command line, in benchdnn's order. Raises `InputError`."""
-    source = shlex.join(args) if list(args[:2]) == ["gpujit", "run"] else " ".join(args)
-    if _PASTED.match(source) or (len(args) == 1 and not re.fullmatch(r"--batch=((?! --).)*", source)):
+    source = " ".join(args)
+    is_one_file = re.fullmatch(r"--batch=((?! --).)*", source) is not None
+    if len(args) == 1 and not is_one_file:
+        return _Reader(warn).read([(1, source)], COMMAND_LINE)
+    if has_marker(source) and not any(argument.startswith("--") for argument in args):
+        return _Reader(warn).read([(1, source)], COMMAND_LINE)  # a verbose line that the shell has split
+    if list(args[:2]) == ["gpujit", "run"]:
+        return _Reader(warn).read([(1, shlex.join(args))], COMMAND_LINE)
+    if not is_one_file and is_pasted(source) and not args[0].startswith("--batch="):
         return _Reader(warn).read([(1, source)], COMMAND_LINE)
     words, column = [], 0
     for argument in args:
@@ -102,20 +107,19 @@ class _Settings:
 
 @dataclass(slots=True)
 class _State:
-    driver: str = "conv"
+    driver: Driver[Any] = DEFAULT_DRIVER
     settings: dict[str, _Settings] = field(default_factory=dict)  # by driver
     printed_globals: dict[str, Choice] = field(default_factory=dict)
     global_impl: ImplFilter = field(default_factory=ImplFilter)
     listed: bool = False
-    gpu: str = ""
-    cfg: str = ""
-    refs: tuple[Path, ...] = ()
+    was_reset: bool = False  # by the last of the words that belong to a driver
+    own: dict[str, Any] = field(default_factory=dict)  # the fields of `Entry` that a pasted line brings
 
     @property
     def current(self) -> _Settings:
-        if self.driver not in self.settings:
-            self.settings[self.driver] = _Settings(dict(DEFAULTS[self.driver]))
-        return self.settings[self.driver]
+        if self.driver.name not in self.settings:
+            self.settings[self.driver.name] = _Settings(dict(self.driver.defaults))
+        return self.settings[self.driver.name]
 
 
 class _Reader:
@@ -128,7 +132,9 @@ class _Reader:
         self.considered = 0  # combinations, whether `--match` keeps them or not
         self.index = 0
         self.start = 0
-        self.unused: Word | None = None  # the first option since the last descriptor
+        self.last_driver = DEFAULT_DRIVER  # of the last descriptor
+        # The first option since the last descriptor, for each driver. One for all drivers is under None.
+        self.unused: dict[Driver[Any] | None, Word] = {}
 
     def read(self, lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Entry]:
         yield from self._lines(lines, path)
@@ -139,48 +145,36 @@ class _Reader:
         self._warn_of_unused()
 
     def _warn_of_unused(self) -> None:
-        if word := self.unused:
-            self.warn(f"{word.span()}: {word.text} applies to nothing: options go before their descriptors")
+        for driver, word in self.unused.items():
+            cause = "options go before their descriptors"
+            if driver and driver is not self.last_driver:
+                cause = f"it went to --{driver.name}, and options go after their driver"
+            self.warn(f"{word.span()}: {word.text} applies to nothing: {cause}")
 
     def _lines(self, lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Entry]:
-        for pasted, run in groupby(lines, lambda line: _is_pasted(line[1])):
-            if pasted:
+        plain = ((number, without_colours(line)) for number, line in lines)
+        for stands_alone, run in groupby(join_commands(plain), lambda line: _stands_alone(line[1])):
+            if stands_alone:
                 for number, source in run:
-                    yield from self._pasted(source, path, number)
+                    yield from self._pasted(Word("", path, number, source, 0))
             else:
                 words = (word for number, source in run for word in split_line(source, path, number))
                 yield from self._words(join_continued(words))
 
-    def _pasted(self, source: str, path: Path, number: int) -> Iterator[Entry]:
+    def _pasted(self, line: Word) -> Iterator[Entry]:
         """A reproducer stands alone: it neither sees the options before it nor changes them."""
-        marker = source.find(_MARKER)
-        start = marker + len(_MARKER) if marker >= 0 else 0
-        outer, self.state = self.state, _State(listed=self.state.listed or "--mode=L" in source[:start])
-        if source[start:].lstrip().startswith(("gpujit run ", "--gpu")):
-            yield from self._words(self._own_reproducer(Word("", path, number, source, start)))
-        else:
-            yield from self._words(split_line(source, path, number, start))
-        self.state = outer
-
-    def _own_reproducer(self, line: Word) -> Iterator[Word]:
-        try:
-            texts = iter(
-                shlex.split(split_comment(line.source[line.column :])[0].strip().removeprefix("gpujit run"))
-            )
-        except ValueError as error:
-            raise InputError(line.span(), f"cannot split this command: {str(error).lower()}") from None
-        for text in texts:
-            name, equals, value = text.partition("=")
-            if name in ("--gpu", "--cfg"):
-                setattr(self.state, name[2:], value if equals else next(texts, ""))
-            elif name == "--refs":
-                self.state.refs += (Path(value if equals else next(texts, "")),)
-            elif name in _OF_A_WHOLE_RUN:
-                self.warn(f"{line.span()}: {name} is ignored in a pasted line: give it to the command")
-                if not equals and name != "--require-refs":
-                    next(texts, "")
-            elif text:
-                yield line._replace(text=text, column=max(line.source.find(text), 0))
+        words, own = (
+            read_pasted(line, self.warn)
+            if is_pasted(line.source)
+            else ([line._replace(text=line.source)], {})
+        )
+        listed = self.state.listed or "--mode=L" in line.source.rpartition("__REPRO:")[0]
+        outer, self.state = self.state, _State(listed=listed, own=own)
+        unused, self.unused = self.unused, {}
+        yield from self._words(words)
+        self._warn_of_unused()
+        unused.pop(None, None)
+        self.state, self.unused = outer, unused
 
     def _words(self, words: Iterable[Word]) -> Iterator[Entry]:
         for word in words:
@@ -189,6 +183,8 @@ class _Reader:
                     yield from self._batch(word)
                 elif word.text.startswith("-"):
                     self._option(word)
+                elif has_marker(word.text):
+                    yield from self._verbose_word(word)
                 else:
                     yield from self._descriptor(word)
             except BadWord as error:
@@ -215,18 +211,37 @@ class _Reader:
             )
         except (OSError, EOFError, LZMAError, zlib.error) as error:
             raise BadWord(f"cannot read '{path}': {getattr(error, 'strerror', None) or error}") from None
-        self.state.driver = driver
+        self.state.driver, self.state.was_reset = driver, False
         self.open_files.pop()
 
     def _verbose(self, lines: Iterable[tuple[int, str]], path: Path) -> Iterator[Entry]:
         """A log says everything about its problems, so of the options only `--match` and `--mode` apply."""
-        self.unused, match = None, self.state.current.match
-        for entry in read_verbose(lines, path, self.warn):
+        yield from self._chosen(read_verbose(lines, path, self.warn))
+
+    def _verbose_word(self, word: Word) -> Iterator[Entry]:
+        """One line of a log, given in place of a descriptor."""
+        warnings: list[str] = []
+        if not (entries := read_verbose([(word.line, word.text)], word.path, warnings.append)):
+            raise BadWord("this verbose line describes no problem", " ".join(warnings))
+        for warning in warnings:
+            self.warn(warning)
+        yield from self._chosen(entries)
+
+    def _chosen(self, logged: Iterable[Entry]) -> Iterator[Entry]:
+        state = self.state
+        match = state.current.match
+        for driver in (None, state.driver):
+            if driver in self.unused and self.unused[driver].text.startswith(("--mode=", "--match=")):
+                del self.unused[driver]
+        if word := self.unused.pop(state.driver, None):
+            self.warn(
+                f"{word.span()}: {word.text} does not apply to a log, which describes its problems whole"
+            )
+        for entry in logged:
             self._consider(1)
-            if self.state.listed:
-                entry = replace(entry, listed=True, repro=f"--mode=L {entry.repro}")
-            if (not match or match.search(entry.repro)) and self._has_started():
-                yield entry
+            repro = f"--mode=L {entry.repro}" if state.listed else entry.repro
+            if (not match or match.search(repro)) and self._has_started():
+                yield replace(entry, listed=state.listed, repro=repro, **state.own)
 
     def _consider(self, count: int) -> None:
         self.considered += count
@@ -246,20 +261,20 @@ class _Reader:
                 raise BadWord(f"unknown option '{word.text}'", "benchdnn's options start with --")
         elif not equals:
             self._switch(name)
-        elif name in DRIVER_OPTIONS[state.driver]:
-            state.current.choices[name] = parse_choices(state.driver, name, text)
-            self.unused = self.unused or word
+        elif name in state.driver.options:
+            state.current.choices[name] = state.driver.choices(name, text)
+            self._set_for_driver(word)
         elif name in ("impl", "skip-impl"):
             state.current.impl = ImplFilter.parse(name, text)
-            self.unused = self.unused or word
+            self._set_for_driver(word)
         elif name == "match":
             state.current.match = compile_match(text) if text else None
-            self.unused = self.unused or word
+            self._set_for_driver(word)
         elif name in ("global-impl", "global-skip-impl"):
             state.global_impl = ImplFilter.parse(name.removeprefix("global-"), text)
         elif name == "mode":
             state.listed = parse_choice(text or "c", tuple("clirpfsb"), "mode") == "l"
-            self.unused = self.unused or word
+            self.unused.setdefault(None, word)
         elif name == "start":
             self.start = parse_int(text or "0", 0)
         elif name in PRINTED_GLOBALS:
@@ -267,53 +282,62 @@ class _Reader:
         elif name not in IGNORED_OPTIONS:
             raise _old_cfg(text) if name == "cfg" else self._unknown(name)
 
+    def _set_for_driver(self, word: Word) -> None:
+        self.state.was_reset = False
+        self.unused.setdefault(self.state.driver, word)
+
     def _switch(self, name: str) -> None:
+        state = self.state
         if name == "reset":
-            self.state.settings.pop(self.state.driver, None)
-        elif name in DRIVER_OPTIONS:
-            self.state.driver = name
+            state.settings.pop(state.driver.name, None)
+            state.was_reset = True
+        elif name in DRIVERS:
+            if state.was_reset:  # `--reset --pool` means what `--pool --reset` does
+                state.settings.pop(name, None)
+            state.driver, state.was_reset = DRIVERS[name], False
         elif name in OTHER_DRIVERS:
-            raise BadWord(f"gpujit has no --{name} driver", "it checks --conv and --pool")
+            raise BadWord(f"gpujit has no --{name} driver", f"it has --{', --'.join(DRIVERS)}")
         elif name in self._known_options():
             raise BadWord(f"--{name} needs a value", f"write --{name}=VALUE, with no space")
         else:
             raise self._unknown(name)
 
     def _known_options(self) -> list[str]:
-        return [*DRIVER_OPTIONS[self.state.driver], *PRINTED_GLOBALS, *sorted(IGNORED_OPTIONS), *_CONTROLS]
+        return [*self.state.driver.options, *PRINTED_GLOBALS, *sorted(IGNORED_OPTIONS), *_CONTROLS]
 
     def _unknown(self, name: str) -> BadWord:
         hint = suggest(f"--{name}", [f"--{known}" for known in self._known_options()])
         if name in ("gpu", "refs"):
             hint = "it is an option of `gpujit run`; in a batch file, start its line with `gpujit run`"
-        for driver, options in DRIVER_OPTIONS.items():
-            if name in options:
-                hint = f"it belongs to --{driver}, which must come first"
-        return BadWord(f"unknown option '--{name}' for --{self.state.driver}", hint)
+        if owners := [driver.name for driver in DRIVERS.values() if name in driver.options]:
+            hint = f"it belongs to --{' and --'.join(owners)}, which must come first"
+        return BadWord(f"unknown option '--{name}' for --{self.state.driver.name}", hint)
 
     def _descriptor(self, word: Word) -> Iterator[Entry]:
         state, settings = self.state, self.state.current
         try:
-            descriptor = parse_descriptor(word.text, state.driver)
+            descriptor = parse_descriptor(word.text, state.driver.syntax)
         except BadWord:
             if find_batch(word.text, self.folders):
                 raise BadWord(f"'{word.text}' is a file, not a descriptor", "write --batch=FILE") from None
             raise
-        self.unused = None
+        state.was_reset, self.last_driver = False, state.driver
+        for driver in (None, state.driver):
+            self.unused.pop(driver, None)
         self._consider(prod(map(len, settings.choices.values())))
         impl = state.global_impl if state.global_impl.parts else settings.impl
         given = {
             name: state.printed_globals[name] for name in PRINTED_GLOBALS if name in state.printed_globals
         }
-        prefix = f"{'--mode=L ' if state.listed else ''}--{state.driver} "
+        prefix = f"{'--mode=L ' if state.listed else ''}--{state.driver.name} "
         prefix += "".join(choice.printed for choice in given.values())
         order = [name for name in settings.choices if name not in _PRINTED_LAST] + list(_PRINTED_LAST)
         span, spelled = word.span(), {}
         for combination in product(*settings.choices.values()):
             chosen = dict(zip(settings.choices, combination, strict=True))
             values = {name: choice.value for name, choice in (given | chosen).items()}
-            if state.driver == "conv" and values["dir"] in ("FWD_B", "BWD_WB"):
-                chosen["bia-dt"] = DEFAULTS["conv"]["bia-dt"][0]  # the direction overrides it
+            for name in state.driver.overridden(values):
+                chosen[name] = state.driver.defaults[name][0]
             if (mb := values["mb"] or descriptor.mb) not in spelled:
                 shape = replace(descriptor, mb=mb)
                 spelled[mb] = shape, format_descriptor(shape)
@@ -324,12 +348,8 @@ class _Reader:
             if self._has_started():
                 problem, refusal = make_problem(state.driver, shape, values, impl)
                 status, reason = refusal or (None, "")
-                yield Entry(
-                    problem, repro, span, state.listed, status, reason, state.gpu, state.cfg, state.refs
-                )
+                yield Entry(problem, repro, span, state.listed, status, reason, **state.own)
 
 
-def _is_pasted(source: str) -> bool:
-    return (_MARKER in source or "gpujit run " in source or "--gpu" in source) and _PASTED.match(
-        source
-    ) is not None
+def _stands_alone(line: str) -> bool:
+    return is_pasted(line) or (has_marker(line) and not line.lstrip().startswith("#"))

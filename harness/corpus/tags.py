@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
@@ -35,8 +36,35 @@ def normalize_tag(tag: str, ndims: int) -> str:
     return full
 
 
-def tag_fits(tag: str, ndims: int) -> bool:
-    return tag == "any" or tag_rank(abc_tag(tag, ndims)) == ndims
+def without_units(tag: str, shape: tuple[int, ...]) -> str:
+    """The tag without its dimensions of size 1, which oneDNN prints at any place."""
+    units = {ord(letter): None for letter, size in zip(_LETTERS, shape, strict=False) if size == 1}
+    return tag if tag == "any" else abc_tag(tag, len(shape)).translate(units)
+
+
+def is_blocked(tag: str) -> bool:
+    return not tag.islower()
+
+
+def layout_faults(name: str, shape: tuple[int, ...], tag: str, strides: tuple[int, ...]) -> Iterator[str]:
+    """Why oneDNN makes no memory descriptor of these."""
+    ndims = len(shape)
+    if tag != "any" and tag_rank(abc_tag(tag, ndims)) != ndims:
+        yield f"the tag {tag} does not fit the {ndims} dimensions of {name}"
+    if strides and len(strides) != ndims:
+        yield f"{len(strides)} strides do not fit the {ndims} dimensions of {name}"
+    elif strides and _overlaps(shape, strides):
+        yield f"the strides of {name} make its elements overlap"
+
+
+def _overlaps(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    least = 1
+    for stride, size in sorted(zip(strides, shape, strict=True)):
+        if size > 1:
+            if stride < least:
+                return True
+            least = stride * size
+    return False
 
 
 def tag_rank(tag: str) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from typing import Final
 
@@ -53,6 +53,10 @@ def parse_dims(text: str) -> tuple[int, ...]:
     return tuple(parse_int(part, 0) for part in text.split("x")) if text else ()
 
 
+def format_dims(dims: Sequence[int]) -> str:
+    return "x".join(map(str, dims))
+
+
 def parse_float(text: str) -> float:
     """The nearest f32, which is what oneDNN receives."""
     if not _FLOAT.fullmatch(text.removesuffix("f") if text[-2:-1] != "n" else text):
@@ -85,3 +89,8 @@ def type_named(name: str) -> Type:
 
 def type_name(kind: Type) -> str:
     return _TYPE_SPELLINGS.get(kind.kind, "e8m0" if kind.kind == "byte" else kind.kind)
+
+
+def format_types(types: Sequence[Type]) -> str:
+    """The value of `--dt`."""
+    return type_name(types[0]) if len(set(types)) == 1 else ":".join(map(type_name, types))

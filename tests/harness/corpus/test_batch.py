@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.corpus import read_entries, reader
+from harness.corpus import parse_problem, read_entries, reader
 from harness.corpus.batch import MAX_LINE, bundled_batches
 from harness.errors import InputError
 
@@ -22,6 +22,7 @@ def write(path, text):
 UNTIDY = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "byte-order-mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
     "tabs": CLEAN.replace(" ", "\t"),
     "blank-lines": CLEAN.replace("\n", "\n\n  \n"),
     "no-final-newline": CLEAN.rstrip(),
@@ -71,6 +72,62 @@ def test_pasted_lines_stand_alone(tmp_path):
         ('--conv mb4ic1iw1oc1ow1kw1pw0n"a*2"', "xe2", "l=ic2 T="),
         ("--conv --dt=f16:f16:f16 ic1iw1oc1ow1kw1pw0", "", ""),
     ]
+
+
+ARGUMENTS = "--pool --dt=f16 --tag=axb mb1ic16iw4kw2"
+PASTED = {
+    "command": f"./benchdnn {ARGUMENTS}",
+    "prompt": f"$ ONEDNN_VERBOSE=1 numactl -N 0 build/tests/benchdnn/benchdnn {ARGUMENTS} 2>&1 | tee log",
+    "quoted": "benchdnn.exe --pool '--dt=f16' --tag=\"axb\" mb1ic16iw4kw2  # slow",
+    "continued": "./benchdnn \\\n  --pool --dt=f16 \\\n  --tag=axb mb1ic16iw4kw2",
+    "perf": f"Output template: perf,%engine%,%prb%\nperf,gpu,jit:ir,,--mode=P {ARGUMENTS},0.001,1.0\n"
+    "total perf: min(ms):0.01 avg(ms):0.01",
+    "output": f"[   0][DST][0:0:0] exp_f32: 1 exp: 1 got: 0 diff: 1 rdiff: 1\n"
+    f"2027-01-02T10:00:00Z \x1b[31m0:FAILED\x1b[0m __REPRO: {ARGUMENTS}\x1b[0m\n"
+    "tests:1 passed:0 skipped:0 failed:1 listed:0\ntotal: 0.05s; fill: 0.01s (9%);",
+    "running": f"run: {ARGUMENTS}",
+}
+
+
+@pytest.mark.parametrize("text", PASTED.values(), ids=list(PASTED))
+def test_commands_and_output_of_benchdnn_give_their_problems(tmp_path, text):
+    entries = read(write(tmp_path / "pasted", text))
+    assert [entry.problem for entry in entries] == [parse_problem(ARGUMENTS)]
+
+
+def test_a_pasted_line_brings_its_settings_but_never_a_library(tmp_path):
+    text = (
+        f"gpujit run --onednn 3.13 --only onednn --seed=7 --no-refs --gpu xe2 {ARGUMENTS}\n"
+        f"gpujit run --onednn ./libdnnl.so --timeout 5 {ARGUMENTS}\n"
+    )
+    warnings = []
+    entries = read(write(tmp_path / "list", text), warn=warnings.append)
+    settings = [(entry.onednn, entry.only, entry.seed, entry.no_refs) for entry in entries]
+    assert settings == [("3.13", "onednn", 7, True), ("", "", None, False)]
+    assert [warning.split()[1] for warning in warnings] == ["--onednn", "--timeout"]
+
+
+@pytest.mark.parametrize(
+    ("words", "is_reset"),
+    [
+        ("--reset --pool", True),
+        ("--reset --mode=C --pool", True),
+        ("--pool --reset", True),
+        ("--reset ic1iw1oc1kw1 --pool", False),
+        ("--batch={ends_in_reset} --pool", False),
+    ],
+)
+def test_reset_before_a_driver_resets_that_driver(tmp_path, words, is_reset):
+    words = words.format(ends_in_reset=write(tmp_path / "inner", "--reset"))
+    *_, last = read(write(tmp_path / "outer", f"--pool --alg=avg_p ic1iw1kw1 --conv {words} ic1iw1kw1"))
+    assert last.problem.alg == ("max" if is_reset else "avg_p")
+
+
+def test_an_option_that_went_to_another_driver_gets_a_warning():
+    warnings = []
+    list(read_entries(["--dt=f16", "--pool", "ic1iw1kw1"], warnings.append))
+    assert len(warnings) == 1
+    assert "--dt=f16 applies to nothing: it went to --conv" in warnings[0]
 
 
 def test_options_after_the_last_descriptor_get_a_warning(tmp_path):

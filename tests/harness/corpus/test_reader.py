@@ -26,6 +26,8 @@ AXES = {
     "output-truncates-toward-zero": ("ic1oc1iw2kw3sw2", [Axis(2, 1, 3, 2, 0)]),
     "square": ("ic1_oc1_ih9kh3dh1", [Axis(9, 5, 3, 1, 0, 1)] * 2),
     "cube": ("kd2id4oc1ic1", [Axis(4, 3, 2)] * 3),
+    "transposed-output": ("--deconv ic1oc1iw4kw3sw2pw1dw1", [Axis(4, 9, 3, 2, 1, 1)]),
+    "transposed-padding": ("--deconv ic1oc1iw4ow8kw5sw2", [Axis(4, 8, 5, 2, 1)]),
     "oblong": ("ic1oc1ih4kh1iw5kw2", [Axis(4, 4), Axis(5, 4, 2)]),
 }
 
@@ -142,7 +144,12 @@ REFUSALS = {
     f"--stag=abcde {SHAPE}": (Status.INVALID_ARGUMENTS, "abcde"),
     f"--strides=1x1x1x1:: {SHAPE}": (Status.INVALID_ARGUMENTS, "overlap"),
     f"--attr-rounding-mode=src:stochastic {SHAPE}": (Status.INVALID_ARGUMENTS, "only dst"),
-    f"--attr-post-ops=add:f32:2:any:1x2x1x1 {SHAPE}": (Status.UNIMPLEMENTED, "strides"),
+    f"--attr-post-ops=add:f32:2:any:1x2x1 {SHAPE}": (Status.INVALID_ARGUMENTS, "3 strides"),
+    "--pool --dtag=abcde ic1ih2kh1": (Status.INVALID_ARGUMENTS, "dimensions of dst"),
+    "--deconv ic1oc1iw2ow9kw1pw0": (Status.INVALID_ARGUMENTS, "too large"),
+    "--deconv --dt=u8:u8:u8 ic1oc1iw2kw1": (Status.SKIPPED, "u8:u8:u8"),
+    "--deconv --dt=s8 --attr-scales=dst:per_oc ic1oc1iw2kw1": (Status.SKIPPED, "mask 2"),
+    "--deconv --dir=BWD_D --attr-post-ops=relu ic1oc1iw2kw1": (Status.SKIPPED, "backward"),
     f"--buffer-prefix=data {SHAPE}": (Status.UNIMPLEMENTED, "--buffer-prefix"),
 }
 
@@ -212,13 +219,28 @@ def test_a_pasted_reproducer_runs_as_it_is(split):
     assert repros(*split(line)) == [line.partition("__REPRO: ")[2]]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--pool --tag=axb --dtag=abx ic4ih4oh3kh2ph0",
+        f"--conv --attr-post-ops=add:f32:per_dim_01:any:64x2x1x1 {SHAPE}",
+        f"--conv --dt=f4_e2m1:f4_e2m1:f4_e3m0 {SHAPE}",
+        f"--conv --dt=f16:f16:s8 --attr-rounding-mode=dst:stochastic {SHAPE}",
+        "--deconv --dir=BWD_W --dt=bf16 --bia-dt=bf16 --wtag=acbx --impl=v2 g2ic4iw3oc6ow5kw3sw2pw1",
+    ],
+)
+def test_a_reproducer_keeps_every_part_of_its_problem(line):
+    entry = parse_entry(line)
+    assert (format_problem(entry.problem), entry.status) == (line, None)
+
+
 @needs_shared
 @pytest.mark.parametrize(
     "listing", sorted(SHARED.glob("benchdnn/listings/*.txt.xz")), ids=lambda path: path.name
 )
 def test_listings_of_benchdnn(listing):
     name = listing.name.removesuffix(".txt.xz")
-    driver = "pool" if "pool" in name else "conv"
+    driver = next((driver for driver in ("pool", "deconv") if driver in name), "conv")
     lines = lzma.decompress(listing.read_bytes()).decode().splitlines()
     expected = [line.partition("__REPRO: ")[2] for line in lines if "__REPRO" in line]
     assert repros("--mode=L", f"--{driver}", f"--batch={SHARED}/benchdnn/inputs/{driver}/{name}") == expected

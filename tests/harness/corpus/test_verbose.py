@@ -44,12 +44,33 @@ LINES = {
     ),
     "older-release": (
         conv_line(
-            "onednn_verbose,exec,cpu",
+            "onednn_verbose,exec,gpu",
             "backward_weights",
             "src_bf16::blocked:abcd:f0 diff_wei_f32:a:blocked:abcd:f0 diff_bia_f32::blocked:a:f0 "
             "diff_dst_bf16:p:blocked:aBcd32b:f0",
         ),
-        "--dir=BWD_WB --dt=bf16:f32:bf16 --stag=abx --dtag=aBx32b",
+        "--dir=BWD_WB --dt=bf16:f32:bf16 --stag=abx",
+    ),
+    "release-3.5": (
+        conv_line(
+            "onednn_verbose,primitive,exec,gpu",
+            tensors="src_f16::blocked:aBcd16b::f0 wei_f16:a:blocked:acdb::f0 bia_undef::undef::: "
+            "dst_f16::blocked:acdb::f0",
+            attrs="attr-acc:relaxed attr-deterministic:1 ",
+        ),
+        "--dir=FWD_I --dt=f16 --stag=aBx16b --dtag=axb --attr-acc-mode=relaxed --attr-deterministic=1",
+    ),
+    "layouts-of-a-cpu": (
+        conv_line(HEAD + "exec,cpu", tensors=PLAIN.replace(":a:", "::").replace("acdb", "aBcd8b", 1)),
+        "--dir=FWD_I --dt=f16 --dtag=axb",
+    ),
+    "strides-of-an-operand": (
+        conv_line(attrs="attr-post-ops:binary_mul:f32:3:abcd:64x2x1x1"),
+        f"--dir=FWD_I {F16} --attr-post-ops=mul:f32:3:any:64x2x1x1",
+    ),
+    "deconvolution": (
+        conv_line().replace("convolution", "deconvolution").replace("jit:ir", "conv:any+jit:ir"),
+        f"--deconv --dir=FWD_I {F16}",
     ),
     "strides": (
         conv_line(tensors=PLAIN.replace("acdb::", "acdb:576x1x96x16:", 1)),
@@ -81,13 +102,36 @@ def test_a_line_gives_its_problem(line, options):
     [
         (conv_line(attrs="attr-oscale:2"), "attr-oscale"),
         (conv_line(tensors=PLAIN.replace("f16::", "f16:0:", 1)), "offset"),
-        (pool_line(":blocked:abcd"), "layout"),
+        (pool_line(":blocked:acdb").replace("acdb::", "acdb:512x1x128x32:", 1), "strides"),
     ],
 )
 def test_what_we_lack_is_named(line, name):
     entry = parse_verbose_line(line)
     assert entry.status is Status.UNIMPLEMENTED
     assert name in entry.reason
+
+
+@pytest.mark.parametrize(("dst", "tag"), [(":blocked:abcd", "abx"), (":blocked:acdb", "any")])
+def test_a_pooling_keeps_the_layout_of_dst(dst, tag):
+    entry = parse_verbose_line(pool_line(dst))
+    assert (entry.problem.dst_tag, entry.status) == (tag, None)
+    assert parse_problem(entry.repro) == entry.problem
+
+
+def test_the_convolution_that_fails_inside_a_deconvolution_is_read_as_that():
+    tensors = (
+        "src:f32::blocked:acdb::f0 wei:f16::blocked:abcd::f0 bia:f16::blocked:a::f0 dst:f16:a:any:any::f0"
+    )
+    line = conv_line(HEAD + "error,gpu,gpu", "backward_data", tensors, "attr-post-ops:eltwise_relu")
+    options = "--dir=FWD_D --dt=f16:f16:f32 --bia-dt=f16 --wtag=bax --dtag=axb --attr-post-ops=relu"
+    entry = parse_verbose_line(line)
+    assert (entry.problem, entry.status) == (parse_problem(f"--deconv {options} mb4ic16oc8ih6kh3ph1"), None)
+
+
+def test_the_tensors_of_a_fused_convolution_do_not_replace_the_main_ones():
+    fused = PLAIN.replace("dst:", "src_fused:u8:a:blocked:abcd::f0 bia_fused:f32::blocked:a::f0 dst:")
+    entry = parse_verbose_line(conv_line(tensors=fused, attrs="attr-post-ops:dw:k3s1p1"))
+    assert (entry.problem, entry.status) == (parse_problem(f"--dir=FWD_I {F16} {SHAPE}"), Status.SKIPPED)
 
 
 def test_a_line_cut_inside_its_descriptor_is_not_misread():
