@@ -1,0 +1,240 @@
+"""Finds a register that is used while an earlier instruction may still be at it.
+
+The hardware does not interlock registers. An in-order instruction is known to be over once another has
+waited for its distance, or enough others have followed it down its pipe. Any other is over once its
+token has been waited for. This follows what may be unfinished along every path through the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Final, NamedTuple
+
+from gpujit.isa.footprint import MATH_UNIT, Footprint
+from gpujit.isa.instruction import Immediate, Instruction, Opcode, Pipe, TokenUse
+from gpujit.isa.kernel import MachineKernel
+
+# No instruction this far back in its pipe is still running: `timeout` in nGEN's `ngen_auto_swsb.hpp`.
+_DEPTHS: Final = {
+    Pipe.ALL: 11,
+    Pipe.INTEGER: 11,
+    Pipe.FLOAT: 11,
+    Pipe.SCALAR: 11,
+    Pipe.LONG: 15,
+    Pipe.MATH: 19,
+}
+_NO_TOKEN: Final = -1  # nothing can wait for its holder
+
+
+class Hazard(NamedTuple):
+    index: int
+    earlier: int  # the index of the unfinished instruction
+    is_write: bool
+    earlier_is_write: bool
+    registers: int  # a bit for each that both touch
+
+
+class _Unfinished(NamedTuple):
+    """An instruction at the border of a basic block."""
+
+    index: int
+    distance: int = 0  # in its pipe, if it is in order
+    token: int = _NO_TOKEN
+    is_reading: bool = True
+
+
+class _HazardFound(Exception):
+    def __init__(self, hazard: Hazard) -> None:
+        self.hazard = hazard
+
+
+def find_hazard(kernel: MachineKernel, prints: list[Footprint]) -> Hazard | None:
+    """Each unfinished instruction ends independently of the others, so a block that is entered again
+    need only be walked with those that are new to it, and only until they are over."""
+    instructions = kernel.instructions
+    ends = _block_ends(instructions)
+    seen: dict[int, set[_Unfinished]] = {}
+    arriving: dict[int, set[_Unfinished]] = {0: set()}
+    while arriving:
+        start = min(arriving)
+        is_first_visit = start not in seen
+        new = arriving.pop(start) - seen.setdefault(start, set())
+        if not (new or is_first_visit):
+            continue
+        seen[start] |= new
+        thread = _Thread(instructions, prints, new)
+        try:
+            thread.walk(range(start, ends[start]), issuing=is_first_visit)
+        except _HazardFound as found:
+            return found.hazard
+        leaving = thread.unfinished()
+        for successor in _successors(instructions[ends[start] - 1], ends[start]):
+            if successor < len(instructions):
+                arriving.setdefault(successor, set()).update(leaving)
+    return None
+
+
+def _block_ends(instructions: tuple[Instruction, ...]) -> dict[int, int]:
+    """By the start of each basic block."""
+    borders = {0, len(instructions)}
+    for index, instruction in enumerate(instructions):
+        if instruction.targets or "EOT" in instruction.options:
+            borders.update(instruction.targets, (index + 1,))
+    return dict(pairwise(sorted(borders)))
+
+
+def _successors(last: Instruction, following: int) -> tuple[int, ...]:
+    """When lanes disagree both sides of a branch run, so only `jmpi` can rule out what follows."""
+    if "EOT" in last.options:
+        return ()
+    if last.opcode is Opcode.JMPI and last.predicate is None:
+        return last.targets
+    return (following, *last.targets)
+
+
+class _Thread:
+    """What is unfinished, within one basic block."""
+
+    def __init__(
+        self, instructions: tuple[Instruction, ...], prints: list[Footprint], arriving: Iterable[_Unfinished]
+    ) -> None:
+        self.instructions, self.prints = instructions, prints
+        self.issued = dict.fromkeys(_DEPTHS, 0)
+        # Oldest first: its place in the pipe, its index, and the registers that it reads and writes.
+        self.queues: dict[Pipe, list[tuple[int, int, int, int]]] = {}
+        self.holders: dict[int, dict[int, bool]] = {}  # by token: each index, and whether it is still reading
+        self.chain: list[int] = []  # `Atomic` instructions, which share the token of the one that follows
+        # Of the holders of tokens. These may name too many registers, until `_check_tokens` looks closer.
+        self.being_read = self.being_written = 0
+        for index, distance, token, is_reading in sorted(arriving, key=lambda entry: -entry.distance):
+            footprint = prints[index]
+            if footprint.pipe:
+                entry = (-distance, index, footprint.registers_read, footprint.write.registers)
+                self.queues.setdefault(footprint.pipe, []).append(entry)
+            else:
+                self._hold(token, index, is_reading or self.holders.get(token, {}).get(index, False))
+
+    def unfinished(self) -> list[_Unfinished]:
+        entries = [_Unfinished(index) for index in self.chain]
+        for pipe, queue in self.queues.items():
+            entries += [_Unfinished(index, self.issued[pipe] - place) for place, index, _, _ in queue]
+        for token, holders in self.holders.items():
+            entries += [_Unfinished(index, 0, token, is_reading) for index, is_reading in holders.items()]
+        return entries
+
+    def walk(self, indices: range, *, issuing: bool) -> None:
+        """Without `issuing`, the instructions only wait and use registers: none becomes unfinished."""
+        queues, issued = self.queues, self.issued
+        for index in indices:
+            instruction = self.instructions[index]
+            _, write, reads, pipe, unit = self.prints[index]
+            distance, awaited_pipe, token, _ = instruction.scoreboard
+            if distance:
+                self._wait_for_distance(awaited_pipe, pipe, distance)
+            if token is not None or instruction.dst is None:
+                self._wait_for_tokens(instruction)
+
+            writes = write.registers
+            touched = reads | writes
+            if touched & self.being_written or writes & self.being_read:
+                self._check_tokens(index)
+            for other_pipe, queue in queues.items():
+                # A pipe reads and writes in order, so only its results can come too late for itself.
+                needed, spoiled = (reads, 0) if other_pipe is pipe else (touched, writes)
+                for _, earlier, earlier_reads, earlier_writes in queue:
+                    if earlier_writes & needed or earlier_reads & spoiled:
+                        self._check(index, earlier, is_reading=True)
+
+            if pipe:
+                place = issued[pipe]
+                issued[pipe] = place + 1
+                if issuing:
+                    queues.setdefault(pipe, []).append((place, index, reads, writes))
+                if pipe in queues and place + 1 - queues[pipe][0][0] >= _DEPTHS[pipe]:
+                    self._retire(pipe, _DEPTHS[pipe])
+            elif unit and issuing:
+                self._issue(index, instruction)
+            if not (issuing or queues or self.holders):
+                return
+
+    def _retire(self, pipe: Pipe, distance: int) -> None:
+        queue, last_over = self.queues[pipe], self.issued[pipe] - distance
+        if queue[-1][0] <= last_over:
+            del self.queues[pipe]
+            return
+        while queue[0][0] <= last_over:
+            del queue[0]
+
+    def _wait_for_distance(self, awaited: Pipe, own: Pipe | None, distance: int) -> None:
+        if awaited is Pipe.ALL or Pipe.ALL in self.queues:  # XeLP has only that one
+            for pipe in list(self.queues):
+                self._retire(pipe, distance)
+        elif (chosen := awaited or own) in self.queues:
+            self._retire(chosen, distance)
+
+    def _wait_for_tokens(self, instruction: Instruction) -> None:
+        _, _, token, use = instruction.scoreboard
+        # Taking a token waits for its last holder, unless a mask can cancel the instruction.
+        is_sure = instruction.no_mask and instruction.predicate is None
+        if token is not None and (use is not TokenUse.SET or is_sure):
+            self._release(token, sources_only=use is TokenUse.SOURCE)
+        if instruction.opcode in (Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR):
+            mask = next((source.bits for source in instruction.sources if isinstance(source, Immediate)), -1)
+            for held in list(self.holders):
+                if held != _NO_TOKEN and mask >> held & 1:
+                    self._release(held, sources_only=instruction.opcode is Opcode.SYNC_ALLRD)
+
+    def _release(self, token: int, *, sources_only: bool) -> None:
+        holders = self.holders.pop(token, None)
+        if holders and sources_only:
+            writers = {index: False for index in holders if self.prints[index].write.registers}
+            if writers:
+                self.holders[token] = writers
+
+    def _issue(self, index: int, instruction: Instruction) -> None:
+        self.chain.append(index)
+        _, _, token, use = instruction.scoreboard
+        has_token = token is not None and use is TokenUse.SET
+        if has_token or "Atomic" not in instruction.options:
+            for member in self.chain:
+                self._hold(token if token is not None and has_token else _NO_TOKEN, member, is_reading=True)
+            self.chain.clear()
+
+    def _hold(self, token: int, index: int, is_reading: bool) -> None:
+        self.holders.setdefault(token, {})[index] = is_reading
+        self.being_read |= self.prints[index].registers_read
+        self.being_written |= self.prints[index].write.registers
+
+    def _check_tokens(self, index: int) -> None:
+        footprint = self.prints[index]
+        writes = footprint.write.registers
+        touched = footprint.registers_read | writes
+        being_read = being_written = 0
+        for holders in self.holders.values():
+            for earlier, is_reading in holders.items():
+                _, write, reads, _, _ = self.prints[earlier]
+                being_written |= write.registers
+                if is_reading:
+                    being_read |= reads
+                if write.registers & touched or (is_reading and reads & writes):
+                    self._check(index, earlier, is_reading)
+        self.being_read, self.being_written = being_read, being_written
+
+    def _check(self, index: int, earlier: int, is_reading: bool) -> None:
+        """To the byte, where the two share a register."""
+        now, before = self.prints[index], self.prints[earlier]
+        for span in now.reads:
+            if span.overlaps(before.write):
+                raise _HazardFound(
+                    Hazard(index, earlier, False, True, span.registers & before.write.registers)
+                )
+        if now.pipe and now.pipe is before.pipe:
+            return
+        write = now.write
+        if write.overlaps(before.write):
+            raise _HazardFound(Hazard(index, earlier, True, True, write.registers & before.write.registers))
+        reads_in_order = now.unit == before.unit and now.unit not in ("", MATH_UNIT)
+        for span in before.reads if is_reading and not reads_in_order else ():
+            if span.overlaps(write):
+                raise _HazardFound(Hazard(index, earlier, True, False, write.registers & span.registers))
