@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpujit.ir.types import Type
-from gpujit.problem import ConvProblem, Problem
+from gpujit.problem import Problem
 from gpujit.sim import Buffer, Tensor
 from harness.reference import numpy_type
 from harness.reference.tensors import Array, round_to
@@ -19,9 +19,7 @@ def input_buffer(tensor: Tensor, values: Array, size: int = 0) -> Buffer:
 
 
 def output_shape(problem: Problem, name: str) -> tuple[int, ...]:
-    if isinstance(problem, ConvProblem) and name in ("wei", "bia"):
-        return problem.wei_shape if name == "wei" else (problem.oc,)
-    return problem.src_shape if name == "src" else problem.dst_shape
+    return problem.tensors[name].shape
 
 
 def reshape_coordinate(

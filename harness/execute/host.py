@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
 
 from gpujit.arith import round_up
-from gpujit.conv.problem import pad_states
+from gpujit.conv.problem import zero_point_problem
 from gpujit.errors import Unimplemented
+from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.stmt import Alloc, Memory, Stmt
 from gpujit.ir.traverse import find
 from gpujit.ir.types import F32, S32
 from gpujit.kernel import Argument, Kernel
-from gpujit.problem import Axis, ConvProblem, PoolProblem, Problem, Quantization
+from gpujit.lowering import lower
+from gpujit.problem import ConvProblem, PoolProblem, Problem, Quantization
 from gpujit.sim import Buffer, Fault, Kind, Tensor
 from gpujit.tensor.tags import tag_layout
 from harness.execute.buffers import input_buffer, output_shape
@@ -34,8 +36,9 @@ class Bindings:
     scalars: dict[str, float]
 
 
-def kernel_name(kernel: Kernel, name: str) -> str:
-    """v2 spells some arguments differently."""
+def kernel_name(problem: Problem, kernel: Kernel, name: str) -> str:
+    """The kernel may be that of another problem, and v2 spells some arguments differently."""
+    name = lower(problem).renamed.get(name, name)
     other = _V2_NAMES.get(name, name.replace("binary_rhs_", "binary_"))
     return other if other in kernel.arguments else name
 
@@ -53,24 +56,24 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
         if quantization and quantization.host_scalar:
             bindings.scalars[name] = values.item()
         elif name not in outputs:
-            if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
+            if (argument := kernel.arguments.get(kernel_name(problem, kernel, name))) is None:
                 type_ = quantization.type if quantization else S32 if name == "sround_seed" else F32
                 argument = Argument(tag_layout(type_, values.shape, "a" if values.ndim == 1 else "axb"))
             tensor = _tensor(problem, name, argument, values.shape)
-            bindings.buffers[kernel_name(kernel, name)] = input_buffer(tensor, values)
+            bindings.buffers[kernel_name(problem, kernel, name)] = input_buffer(tensor, values)
     for name in outputs:
-        if (argument := kernel.arguments.get(kernel_name(kernel, name))) is None:
+        if (argument := kernel.arguments.get(kernel_name(problem, kernel, name))) is None:
             raise Fault(Kind.MALFORMED, f"the kernel has no argument {name}")
         tensor = _tensor(problem, name, argument, output_shape(problem, name))
         data = np.zeros(tensor.size, np.uint8) if argument.zeroed else None
-        bindings.buffers[kernel_name(kernel, name)] = Buffer(
+        bindings.buffers[kernel_name(problem, kernel, name)] = Buffer(
             tensor,
             tensor.pack(inputs[name]) if name in inputs and data is None else data,
             is_output=True,
             must_be_written=not argument.zeroed,
             padding_must_be_zero=argument.user_layout is None,  # a reorder would skip it
         )
-    if kernel.zero_point_table and isinstance(problem, ConvProblem):
+    if kernel.zero_point_table:
         _bind_table(problem, kernel, inputs, bindings)
     return bindings
 
@@ -79,38 +82,45 @@ def hollow_arguments(problem: Problem, kernel: Kernel, body: Stmt) -> Bindings:
     """Buffers with no contents, for `Simulation.probe_addresses`. Only the main tensors have bounds."""
     unbounded = Tensor(tag_layout(F32, [_UNBOUNDED], "a"), (_UNBOUNDED,))
     buffers = {a.buf.name: Buffer(unbounded, None) for a in find(body, Alloc) if a.memory is Memory.GLOBAL}
-    for name in {"src", "dst", *output_types(problem)}.intersection(kernel.arguments):
-        buffers[name] = Buffer(
-            _tensor(problem, name, kernel.arguments[name], output_shape(problem, name)), None
-        )
-    attributes = {field.name: getattr(problem.attrs, field.name) for field in fields(problem.attrs)}
-    scalars = {
-        name: q.value for name, q in attributes.items() if isinstance(q, Quantization) and q.host_scalar
-    }
+    for name in {"src", "dst", *output_types(problem)}:
+        if (buffer := kernel_name(problem, kernel, name)) in kernel.arguments:
+            tensor = _tensor(problem, name, kernel.arguments[buffer], output_shape(problem, name))
+            buffers[buffer] = Buffer(tensor, None)
+    scalars = {name: given.value for name, given in problem.attrs.quantization.items() if given.host_scalar}
     return Bindings(buffers, scalars)
 
 
 def _tensor(problem: Problem, name: str, argument: Argument, shape: tuple[int, ...]) -> Tensor:
     if argument.layout.type.bits < 8:
         raise Unimplemented(f"the simulator has no {argument.layout.type}")
-    tensor = Tensor(argument.layout, kernel_shape(problem, shape))
+    tensor = Tensor(_user_dims(problem, name, argument.layout), kernel_shape(problem, shape))
     if not tensor.fits:
         raise Fault(Kind.MALFORMED, f"the layout {argument.layout} cannot hold {name}, of shape {shape}")
     return tensor
 
 
-def _bind_table(problem: ConvProblem, kernel: Kernel, inputs: Tensors, bindings: Bindings) -> None:
+def _user_dims(problem: Problem, name: str, layout: Layout) -> Layout:
+    """The same bytes, with the dimensions in the order of the user's tensor."""
+    if (pair := lower(problem).transposed.get(name)) is None:
+        return layout
+    first, second = (DIMS[index] for index in pair)
+    swap = {first: second, second: first}
+    blocks = [block._replace(dim=swap.get(block.dim, block.dim)) for block in layout.blocks]
+    return layout.with_blocks(blocks, normalize=False)
+
+
+def _bind_table(problem: Problem, kernel: Kernel, inputs: Tensors, bindings: Bindings) -> None:
     """The table is the stride-1 convolution of a constant image no larger than one window."""
-    table, weights = kernel.zero_point_table, kernel.arguments["wei"]
-    assert table is not None, "checked by the caller"
-    axes = [
-        Axis(min(a.extent, a.input), pad_states(a), a.kernel, 1, a.padding, a.dilation) for a in problem.axes
-    ]
-    image = np.ones((1, problem.ic, *[axis.input for axis in axes]))
+    lowering, table, weights = lower(problem), kernel.zero_point_table, kernel.arguments["wei"]
+    assert table and isinstance(lowering.problem, ConvProblem), "only a convolution has a table"
+    nested = zero_point_problem(lowering.problem)
+    (output,) = nested.outputs
+    source = "src" if output == "dst" else "dst"
+    image = np.ones(nested.tensors[source].shape)
     if not table.bytes_after_weights:
         image *= per_channel(inputs["src_zero_points"], image.ndim)
-    sums = np.empty((1, problem.oc, *[axis.output for axis in axes]))
-    ARBITER.operations.forward(axes, image, inputs["wei"].astype(np.float64), sums)
+    wei = inputs["wei"].swapaxes(*lowering.transposed.get("wei", (0, 0)))
+    sums = ARBITER.compute(nested, {source: image, "wei": wei})[output]
     tensor = _tensor(problem, "the zero-point table", Argument(table.layout), sums.shape)
     data = tensor.pack(sums, table.bytes_after_weights)
     if not table.bytes_after_weights:
@@ -118,7 +128,7 @@ def _bind_table(problem: ConvProblem, kernel: Kernel, inputs: Tensors, bindings:
         bindings.buffers["src_zero_points"] = Buffer(tensor, data)
         return
     # It follows the user's weights, which are an argument of their own if the kernel reads a reordered copy.
-    holder = replace(bindings.buffers["wei"].tensor, layout=weights.user_layout or weights.layout)
+    holder = _tensor(problem, "wei", Argument(weights.user_layout or weights.layout), inputs["wei"].shape)
     packed = holder.pack(inputs["wei"], round_up(holder.layout.size_bytes(), F32.size))
     bindings.buffers["wei_user" if weights.user_layout else "wei"] = Buffer(
         holder, np.concatenate([packed, data])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel, Stage
+from gpujit.lowering import lower
 from gpujit.problem import Problem
 from gpujit.sim import Simulation, Site
 from harness.execute.host import Bindings, bind_arguments, hollow_arguments, kernel_name
@@ -31,7 +32,7 @@ class KernelWitness:
         return argument_bytes(self.kernel)
 
     def buffer_name(self, tensor: str) -> str:
-        return kernel_name(self.kernel, tensor)
+        return kernel_name(self.problem, self.kernel, tensor)
 
     def simulation(self, inputs: Tensors) -> Simulation:
         return self.simulate(bind_arguments(self.problem, self.kernel, inputs))
@@ -61,7 +62,10 @@ class ResultCheck:
             hollow = hollow_arguments(self.problem, self.kernel, body)
             if fault := witness.simulate(hollow).probe_addresses():
                 return Verdict.of_failure(fault)
-        return self.judge.verdict(witness)
+        verdict = self.judge.verdict(witness)
+        for name in lower(self.problem).elsewhere:
+            verdict.notes.append(f"{name} is not checked: oneDNN computes it with a kernel in OpenCL C")
+        return verdict
 
     def writer_of(self, body: Stmt, tensor: str, coordinate: Sequence[int]) -> Site:
         """The thread and statement that last wrote an output element, named as in a `Mismatch`."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Final
 
 from gpujit.kernel import Kernel
-from gpujit.problem import ConvProblem, Problem
+from gpujit.problem import Problem
 
 _PROCESS_BYTES: Final = 300 << 20
 # Of each tensor as f32: the logical values, the kernel's buffer, and the reference or a shadow.
@@ -31,9 +31,7 @@ def argument_bytes(kernel: Kernel) -> int:
 
 
 def memory_with_buffers(problem: Problem, buffer_bytes: int) -> int:
-    shapes = [problem.src_shape, problem.dst_shape]
-    if isinstance(problem, ConvProblem):
-        shapes.append(problem.wei_shape)
+    shapes = [tensor.shape for tensor in problem.tensors.values()]
     logical = max(4, problem.src_type.size) * sum(map(prod, shapes))
     return _PROCESS_BYTES + _COPIES * max(logical, buffer_bytes)
 

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from gpujit.problem import ConvProblem, PoolProblem, Problem
+from gpujit.problem import Problem
 from harness.reference.tensors import Array, output_types, round_to
 
 _EXAMPLES: Final = 5
@@ -56,7 +56,7 @@ class Mismatch:
 
 
 def describe_mismatch(problem: Problem, tensor: str, wrong: Array, expected: Array, got: Array) -> Mismatch:
-    dims = dimension_names(problem, tensor)
+    dims = problem.tensors[tensor].dims
     kind = output_types(problem)[tensor]
     first = tuple(
         WrongElement(at, float(round_to(np.array([expected[at]]), kind)[0]), float(got[at]))
@@ -68,18 +68,6 @@ def describe_mismatch(problem: Problem, tensor: str, wrong: Array, expected: Arr
     maps = tuple(_error_map(dims, wrong, pair) for pair in sorted({(0, 1), (wrong.ndim - 2, wrong.ndim - 1)}))
     places_hash = f"{zlib.crc32(np.packbits(wrong).tobytes()):08x}"
     return Mismatch(tensor, dims, count, wrong.size, first, pattern, maps[-wrong.ndim :], places_hash)
-
-
-def dimension_names(problem: Problem, tensor: str) -> tuple[str, ...]:
-    if tensor == "bia":
-        return ("oc",)
-    letters = "dhw"[-len(problem.axes) :]
-    if tensor == "wei":
-        groups = ["g"] if isinstance(problem, ConvProblem) and problem.has_groups else []
-        return (*groups, "oc", "ic", *(f"k{letter}" for letter in letters))
-    side = "i" if tensor == "src" else "o"
-    channels = "ic" if isinstance(problem, PoolProblem) else f"{side}c"
-    return ("mb", channels, *(side + letter for letter in letters))
 
 
 def _first_coordinates(wrong: Array) -> list[tuple[int, ...]]:

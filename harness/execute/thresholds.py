@@ -89,4 +89,7 @@ def least_nonzero_share(problem: Problem, output: str) -> float:
         if isinstance(op, EltwisePostOp)
     )
     is_sparse = drops_negatives or problem.dst_type is U8 or any(axis.output > axis.input for axis in axes)
-    return 0.15 if is_sparse else 0.3
+    # A deconvolution whose stride exceeds its kernel leaves part of dst untouched.
+    spread = [axis for axis, window in zip(axes, problem.windows, strict=True) if axis != window]
+    reached = math.prod(min(1.0, axis.input * axis.kernel / axis.output) for axis in spread)
+    return reached * (0.15 if is_sparse else 0.3)

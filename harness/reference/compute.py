@@ -10,21 +10,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
 from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import F32, F64, Type
-from gpujit.problem import ConvProblem, PoolProblem, Problem
+from gpujit.problem import ConvProblem, DeconvProblem, PoolProblem, Primitive, Problem
 from harness.errors import InputError, Span
 from harness.onednn.binding import LibraryError
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes, for_images
+from harness.reference.deconvolution import Transposed, WeightedSums
 from harness.reference.library import LibraryOperations, installed_library
 from harness.reference.tensors import Array, Tensors, channels_last, per_channel
 
 T = TypeVar("T")
+_Weighted: TypeAlias = ConvProblem | DeconvProblem
 
 # Images are taken a few at a time, so that the float copies of the inputs stay small.
 _BATCH_ELEMENTS: Final = 2**21
@@ -43,13 +45,20 @@ class Reference:
     def compute(self, problem: Problem, inputs: Tensors) -> dict[str, Array]:
         """The outputs as floats, before they are rounded to their types."""
         with np.errstate(all="ignore"):
-            if isinstance(problem, PoolProblem):
-                return self._pool(problem, inputs)
-            if problem.direction.is_forward:
-                return self._forward(problem, inputs)
-            if problem.direction.is_backward_data:
-                return self._backward_data(problem, inputs)
-            return self._backward_weights(problem, inputs)
+            return _COMPUTATIONS[problem.primitive](self, problem, inputs)
+
+    def _convolve(self, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+        return self._weighted(self.operations, problem, inputs)
+
+    def _deconvolve(self, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+        return self._weighted(Transposed(self.operations), problem, inputs)
+
+    def _weighted(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+        if problem.direction.is_forward:
+            return self._forward(sums, problem, inputs)
+        if problem.direction.is_backward_data:
+            return self._backward_data(sums, problem, inputs)
+        return self._backward_weights(sums, problem, inputs)
 
     def _each_batch(self, problem: Problem, work: Callable[[slice], T]) -> Iterator[T]:
         """In order. The threads are ours, since a process that has used OpenMP's can no longer fork."""
@@ -76,7 +85,7 @@ class Reference:
         list(self._each_batch(problem, work))
         return {"dst": dst}
 
-    def _forward(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+    def _forward(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
         dtype = self.operations.dtype
         dst = channels_last(problem.dst_shape, dtype)
         wei: Array = inputs["wei"].astype(dtype)
@@ -87,7 +96,7 @@ class Reference:
             src, values = self._floats(inputs["src"][images]), dst[images]
             if "src_zero_points" in inputs:  # before padding, so that a padded tap adds nothing
                 src -= per_channel(inputs["src_zero_points"].astype(dtype), src.ndim)
-            self.operations.forward(problem.axes, src, wei, values)
+            sums.forward(problem.axes, src, wei, values)
             apply_attributes(self.operations, problem, for_images(inputs, images), values)
             if problem.attrs.stochastic:
                 values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
@@ -95,24 +104,24 @@ class Reference:
         list(self._each_batch(problem, work))
         return {"dst": dst}
 
-    def _backward_data(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+    def _backward_data(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
         src = channels_last(problem.src_shape, self.operations.dtype)
         wei = inputs["wei"].astype(src.dtype)
 
         def work(images: slice) -> None:
-            self.operations.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"][images]))
+            sums.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"][images]))
 
         list(self._each_batch(problem, work))
         return {"src": src}
 
-    def _backward_weights(self, problem: ConvProblem, inputs: Tensors) -> dict[str, Array]:
+    def _backward_weights(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
         dtype = self.operations.dtype
         wei, bia = np.zeros(problem.wei_shape, dtype), np.zeros(problem.oc, dtype)
 
         def work(images: slice) -> tuple[Array, Array]:
             parts = np.empty_like(wei), np.empty_like(bia)
             src, dst = self._floats(inputs["src"][images]), self._floats(inputs["dst"][images])
-            self.operations.backward_weights(problem.axes, src, *parts, dst)
+            sums.backward_weights(problem.axes, src, *parts, dst)
             return parts
 
         for wei_part, bia_part in self._each_batch(problem, work):
@@ -121,6 +130,12 @@ class Reference:
         return {"wei": wei, "bia": bia} if problem.bia_type else {"wei": wei}
 
 
+_COMPUTATIONS: Final[dict[Primitive, Callable[[Reference, Any, Tensors], dict[str, Array]]]] = {
+    Primitive.CONV: Reference._convolve,
+    Primitive.CONV_V2: Reference._convolve,
+    Primitive.DECONV: Reference._deconvolve,
+    Primitive.POOL: Reference._pool,
+}
 ARBITER: Final = Reference(NumpyOperations())
 
 
@@ -141,7 +156,7 @@ def load_reference(libdnnl: str | Path | None = None) -> Reference:
 def _batches(problem: Problem) -> Iterator[slice]:
     per_image = math.prod(problem.src_shape[1:]) + math.prod(problem.dst_shape[1:])
     # Each batch reorders the weights again, which large ones do not repay.
-    weights = math.prod(problem.wei_shape) if isinstance(problem, ConvProblem) else 0
+    weights = sum(math.prod(tensor.shape) for name, tensor in problem.tensors.items() if name == "wei")
     size = max(1, max(_BATCH_ELEMENTS, 8 * weights) // per_image)
     return (slice(start, start + size) for start in range(0, problem.mb, size))
 

@@ -10,19 +10,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpujit.ir.dtypes import numpy_type
 from gpujit.ir.types import Type
-from gpujit.problem import PoolProblem, Problem
+from gpujit.lowering import lower
+from gpujit.problem import Problem
 
 Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = Mapping[str, Array]  # by the name of the kernel's argument
 
 
 def output_types(problem: Problem) -> dict[str, Type]:
-    """Gradients go by the name of the tensor that they belong to."""
-    if isinstance(problem, PoolProblem) or problem.direction.is_forward:
-        return {"dst": problem.dst_type}
-    if problem.direction.is_backward_data:
-        return {"src": problem.src_type}
-    return {"wei": problem.wei_type} | ({"bia": problem.bia_type} if problem.bia_type else {})
+    """The outputs that are checked: all but those that oneDNN leaves to a kernel in OpenCL C."""
+    elsewhere = lower(problem).elsewhere
+    return {name: kind for name, kind in problem.outputs.items() if name not in elsewhere}
 
 
 def round_to(values: Array, kind: Type) -> Array:
