@@ -149,6 +149,10 @@ def is_fp8(type_: Type) -> bool:
     return type_.is_float and type_.bits == 8
 
 
+def is_fp4(type_: Type) -> bool:
+    return type_.is_float and type_.bits == 4
+
+
 def default_mad_block(type_: Type) -> int:
     """The channels in a block of a layout for `mad`, by oneDNN's heuristic `get_default_mad_block`."""
     return {8: 32, 64: 8}.get(type_.bits, 16)

@@ -18,6 +18,7 @@ from gpujit.conv.config.tags import AS_GIVEN, GivenLayouts, Tags, choose_tags
 from gpujit.conv.problem import (
     LAYOUT_DIMS,
     Conv,
+    is_fp4,
     is_fp8,
     is_int8,
     is_small,
@@ -201,12 +202,17 @@ def _checked(conv: Conv, name: str, tags: tuple[str, str]) -> Tags:
     return Tags(*tags)
 
 
+def _is_summed_as_f32(type_: Type) -> bool:
+    """Whether backward by weights sums a gradient of this type in a copy. oneDNN overlooks 4-bit floats."""
+    return type_.bits in (8, 16)
+
+
 def _tensor(conv: Conv, name: str, tags: Tags, given: Layout | None) -> Tensor:
     type_, dims = tensor_type(conv.original, name), tensor_dims(conv.original, name)
     compute, user = (given if given and tag == AS_GIVEN else tag_layout(type_, dims, tag) for tag in tags)
     if given and not given.is_equal_normalized(user):
         raise Declined(f"{name} is {given}, but this kernel takes {user} ({tags.user})")
-    if conv.is_bwd_w and name == "wei" and type_.size < 4:
+    if conv.is_bwd_w and name == "wei" and _is_summed_as_f32(type_):
         compute = compute.retype(F32)
     return _with_normalized(conv, name, compute, user, tags, given)
 
@@ -215,7 +221,7 @@ def _bias(conv: Conv) -> Tensor | None:
     if (type_ := conv.original.bia_type) is None:
         return None
     user = tag_layout(type_, [conv.original.ic if conv.is_bwd_d else conv.original.oc], "a")
-    compute = user.retype(F32) if conv.is_bwd_w and type_.size < 4 else user
+    compute = user.retype(F32) if conv.is_bwd_w and _is_summed_as_f32(type_) else user
     return _with_normalized(conv, "bia", compute, user, Tags("a", "a"), None)
 
 
@@ -226,6 +232,8 @@ def _with_normalized(
         layout, normalized_user = (normalize_layout(each, conv, name) for each in (compute, user))
     except BadConfig as error:
         raise Declined(str(error)) from None
+    if is_fp4(layout.type) and any(stride == 1 and size % 8 for _, size, stride in layout.blocks):
+        raise Declined(f"the innermost block of {name} is not whole dwords of 4-bit floats")
     needs_reorder = not layout.is_equal_normalized(normalized_user)
     return Tensor(layout, compute, user, given or user, *tags, needs_reorder)
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from gpujit.conv.problem import Conv, is_fp8, is_int8
-from gpujit.errors import Declined, Unimplemented
+from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
-from gpujit.ir.types import BF16, F16, F32, F64, S8, S32, U8
+from gpujit.ir.types import BF16, F4_E2M1, F4_E3M0, F16, F32, F64, S8, S32, U8
 from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, SumPostOp
 
 
@@ -20,11 +20,6 @@ def check_supported(conv: Conv, gpu: Gpu) -> None:
         _shape(conv), _types(conv, gpu), _attributes(conv, gpu), _scales(conv), _zero_points(conv)
     ):
         raise Declined(reason)
-    problem = conv.original
-    if conv.attrs.stochastic and problem.dst_type.is_int:
-        raise Unimplemented("stochastic rounding to integers")
-    if any(type_.bits == 4 for type_ in (problem.src_type, problem.wei_type, problem.dst_type)):
-        raise Unimplemented("4-bit types")
 
 
 def _shape(conv: Conv) -> Iterator[str]:
@@ -50,7 +45,7 @@ def _types(conv: Conv, gpu: Gpu) -> Iterator[str]:
     if conv.is_bwd_w:
         if not src.is_float or dst is not src:
             yield "backward by weights needs src and dst of one floating-point type"
-        narrow = src.bits <= 8 and (is_fp8(wei) or wei in (BF16, F16))
+        narrow = src.bits <= 8 and src is not F4_E3M0 and (is_fp8(wei) or wei in (F4_E2M1, BF16, F16))
         if wei not in (src, conv.acc_type) and not narrow:
             yield f"backward by weights cannot make {wei} weights from {src}"
         if bia not in (None, src, F32):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Final
 
 from gpujit.conv.config.fields import Config, Fma
-from gpujit.conv.problem import is_fp8, is_int8
+from gpujit.conv.problem import is_fp4, is_fp8, is_int8
 from gpujit.emit.gemm import GemmSchedule
 from gpujit.ir.layout import Layout, UntileableLayout
 from gpujit.ir.types import BF16, F16, F32, F64, S16, S32, Type
@@ -60,7 +60,9 @@ def fma_layout(cfg: Config, schedule: GemmSchedule, operand: str, layout: Layout
     """What `layout` must become to be multiplied. `vectorized` is the kind that mad needs innermost."""
     if cfg.fma.is_dot_product:
         type_ = cfg.conv.a_type if operand == "a" else cfg.conv.b_type
-        if is_fp8(layout.type) and not cfg.gpu.has_fp8_dpas:
+        if (is_fp8(layout.type) and not cfg.gpu.has_fp8_dpas) or (
+            is_fp4(layout.type) and not cfg.gpu.has_fp4_dpas
+        ):
             type_ = F16
         inner = dpas_operand_block(operand, type_, cfg.simd, gemm_dim(operand, "k"), gemm_dim(operand, "n"))
         return _reblocked(schedule, operand, layout.retype(type_), inner)
