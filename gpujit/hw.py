@@ -54,7 +54,7 @@ class Gpu:
     has_dpas_forwarding: bool = False  # a dpas hands its sums straight to the next
     has_f64: bool = True
     has_f64_atomics: bool = True
-    has_fp8_dpas: bool = False  # elsewhere, 8-bit and 4-bit floats are converted to f16 first
+    has_fp8_dpas: bool = False  # without these two, such floats are converted to f16 first
     has_fp4_dpas: bool = False
     has_dg2_workarounds: bool = False  # oneDNN avoids a blocked walk order there, and tanh on small devices
 

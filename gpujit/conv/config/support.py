@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain
 
-from gpujit.conv.problem import Conv, is_fp8, is_int8
+from gpujit.conv.problem import Conv, is_fp4, is_fp8, is_int8
 from gpujit.errors import Declined
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.types import BF16, F4_E2M1, F4_E3M0, F16, F32, F64, S8, S32, U8
@@ -42,10 +42,16 @@ def _types(conv: Conv, gpu: Gpu) -> Iterator[str]:
         yield f"{gpu.name} has no f64"
     if gpu.arch < Arch.XEHPC and any(type_.is_float and type_.bits <= 8 for type_ in types):
         yield f"{gpu.name} has no 8-bit or 4-bit floats"
+    if F4_E3M0 in types:
+        yield "oneDNN makes no memory descriptor of f4_e3m0"
+    if (is_fp4(wei) and conv.ic % 2) or (is_fp4(src) and problem.ic % 2):
+        yield "4-bit floats need an even count of input channels"
+    if is_fp4(conv.a_type) and gpu.has_fp4_dpas:
+        yield f"oneDNN fails to create a kernel that multiplies 4-bit floats on {gpu.name}"
     if conv.is_bwd_w:
         if not src.is_float or dst is not src:
             yield "backward by weights needs src and dst of one floating-point type"
-        narrow = src.bits <= 8 and src is not F4_E3M0 and (is_fp8(wei) or wei in (F4_E2M1, BF16, F16))
+        narrow = src.bits <= 8 and (is_fp8(wei) or wei in (F4_E2M1, BF16, F16))
         if wei not in (src, conv.acc_type) and not narrow:
             yield f"backward by weights cannot make {wei} weights from {src}"
         if bia not in (None, src, F32):

@@ -60,9 +60,7 @@ def fma_layout(cfg: Config, schedule: GemmSchedule, operand: str, layout: Layout
     """What `layout` must become to be multiplied. `vectorized` is the kind that mad needs innermost."""
     if cfg.fma.is_dot_product:
         type_ = cfg.conv.a_type if operand == "a" else cfg.conv.b_type
-        if (is_fp8(layout.type) and not cfg.gpu.has_fp8_dpas) or (
-            is_fp4(layout.type) and not cfg.gpu.has_fp4_dpas
-        ):
+        if is_fp4(layout.type) or (is_fp8(layout.type) and not cfg.gpu.has_fp8_dpas):
             type_ = F16
         inner = dpas_operand_block(operand, type_, cfg.simd, gemm_dim(operand, "k"), gemm_dim(operand, "n"))
         return _reblocked(schedule, operand, layout.retype(type_), inner)

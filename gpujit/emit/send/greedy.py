@@ -16,7 +16,7 @@ from gpujit.emit.send.greedy_2d import plan_2d
 from gpujit.emit.send.listed import ListedPlan, Message, Operands
 from gpujit.emit.send.messages import mask_lanes
 from gpujit.emit.send.plan import Access
-from gpujit.errors import BadConfig, Unimplemented
+from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.expr import FALSE, ZERO, Binary, Const, Expr, Shuffle, broadcast, vector
 from gpujit.ir.funcs import Send, SendOp
@@ -35,7 +35,7 @@ _COUNTS: Final[tuple[int, ...]] = (16, 8, 4, 2, 1)
 def plan_greedily(access: Access, constraints: Constraints) -> ListedPlan:
     type_ = access.view.type
     if type_.bits < 8:
-        raise Unimplemented(f"{type_} tensors accessed at strides that are not fixed")
+        raise Declined(f"oneDNN fails to create a kernel that reads {type_} at strides that are not fixed")
     if access.hint and (plan := plan_2d(access, access.hint, constraints)):
         return plan
     memory = _Memory(access.view, constraints)
