@@ -52,8 +52,8 @@ def test_the_reference_meets_the_definition(direction, is_library):
     "options",
     [
         f"--attr-post-ops=sum:0.5+add:f32:per_tensor+prelu:per_oc {SHAPE}",
-        f"--dir=BWD_D --dt=bf16 --stag=abx --dtag=abx --wtag=abx {SHAPE}",
-        f"--dir=BWD_W --dt=f16 --stag=axb --dtag=axb --wtag=axcb {SHAPE}",
+        "--dir=BWD_D --dt=bf16 --stag=axb --dtag=axb --wtag=xab ic16oc24ih5kh3sh2",
+        f"--dir=BWD_W --dt=f16 --stag=axb --dtag=axb {SHAPE}",
         "--dir=FWD_I --stag=axb --dtag=axb mb1ic8oc16iw5kw1sw4",
         "--dt=u8:s8:s8 --attr-scales=src:common:0.25+wei:per_oc+dst:common:2 "
         "--attr-zero-points=src:common:3+dst:common:1 ic16oc24ih5kh3ph1",
