@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from gpujit.problem import Axis
 from harness.onednn.enums import FPMATH_MODES, TYPES, Arg, Outcome, Query
+from harness.onednn.loading import load_library
 
 _TAG_ANY: Final = 1
 _IN_ORDER: Final = 1
@@ -120,7 +121,7 @@ class Engine:
 
     def __init__(self, path: Path, kind: int, cached_primitives: int = 0) -> None:
         try:
-            self.api = api = ctypes.CDLL(str(path))
+            self.api = api = load_library(path)
             api.dnnl_version.restype = POINTER(_Version)
         except (OSError, AttributeError) as error:
             raise LibraryError(str(error)) from None

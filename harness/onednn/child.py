@@ -1,7 +1,8 @@
 """The process in which one oneDNN library drives one stand-in GPU.
 
 It is sent the library and the GPU, and answers with the library's version. For each `Request` it then
-sends the name of the implementation, if it gets so far, and an `Answer`. oneDNN prints to standard output.
+sends the name of the implementation, if it gets so far, and an `Answer`. An `UnknownCall` may come at any
+time. oneDNN prints to standard output.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import ctypes
 import os
 import resource
 import signal
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_void_p
@@ -43,7 +45,7 @@ class Request(NamedTuple):
 
 
 class Answer(NamedTuple):
-    result: RecordedPrimitive | PrimitiveError
+    result: RecordedPrimitive | PrimitiveError | RuntimeError
     log_bytes: int | None = None  # how much of the output is about this primitive; None for all
 
 
@@ -60,13 +62,13 @@ def main() -> None:
 
 def _serve(parent: Connection) -> None:
     try:
-        host = _Host(*parent.recv())
+        host = _Host(parent.send, *parent.recv())
     except (LibraryError, OSError) as error:
         parent.send(error)
         return
     parent.send(host.engine.version)
     while True:
-        answer = host.answer(parent.recv(), parent.send)
+        answer = host.answer(parent.recv())
         _LIBC.fflush(None)
         parent.send(answer)
 
@@ -74,31 +76,29 @@ def _serve(parent: Connection) -> None:
 class _Host:
     """Plays the application."""
 
-    def __init__(self, path: Path, runtime: Sequence[Path], gpu: Gpu) -> None:
-        self.gpu, self.device = gpu, Device(gpu)
-        self.driver = Driver(self.device)
+    def __init__(self, tell: Callable[[object], None], path: Path, runtime: Sequence[Path], gpu: Gpu) -> None:
+        self.tell, self.gpu, self.device = tell, gpu, Device(gpu)
+        self.driver = Driver(self.device, lambda reason: tell(UnknownCall(reason)))
         for dependency in runtime:
             ctypes.CDLL(str(dependency))
         self.engine = Engine(path, GPU)
 
-    def answer(self, request: Request, announce: Callable[[str], None]) -> Answer:
+    def answer(self, request: Request) -> Answer:
         os.putenv("cfg", request.cfg)
         self.device.start_recording()
-        self.driver.failed_calls.clear()
         try:
             with Scope(self.engine) as scope:
                 description = self._describe(scope, request.problem)
-                announce(implementation := self._implementation(description))
+                self.tell(implementation := self._implementation(description))
                 if _GENERATED not in implementation:
                     raise OpenClC(f"oneDNN picks {implementation}, which is OpenCL C")
-                answer = self._record(scope, description, request)
+                return self._record(scope, description, request)
         except LibraryError as error:
-            answer = Answer(CreationFailed(str(error)))
+            return Answer(CreationFailed(str(error)))
         except PrimitiveError as error:
-            answer = Answer(error)
-        if self.driver.failed_calls:
-            return Answer(UnknownCall(f"the stand-in device cannot answer {self.driver.failed_calls[0]}"))
-        return answer
+            return Answer(error)
+        except Exception:
+            return Answer(RuntimeError(traceback.format_exc(-1)))  # our own fault must not pass for a crash
 
     def _describe(self, scope: Scope, problem: Problem) -> Description:
         try:

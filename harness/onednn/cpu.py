@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from harness.onednn.binding import Engine, Scope
 from harness.onednn.enums import CPU, Arg
+from harness.onednn.loading import enter_thread
 
 
 def cpu_engine(path: Path) -> Engine:
@@ -19,6 +20,7 @@ def cpu_engine(path: Path) -> Engine:
 
 class CpuScope(Scope):
     def __init__(self, engine: Engine) -> None:
+        enter_thread(engine.api)
         # A sweep has a process for each core. OpenMP keeps this setting for the calling thread only.
         if hasattr(engine.api, "omp_set_num_threads"):
             engine.api.omp_set_num_threads(1)

@@ -214,6 +214,12 @@ class Device:
         known[0x407D] = self._objects[asked.program].binary  # BINARY_PROGRAM_INTEL
         return _answer(known, key, room, value, size)
 
+    def clGetKernelWorkGroupInfo(
+        self, kernel: U64, device: U64, key: U32, room: U64, value: U64, size: U64
+    ) -> int:
+        # WORK_GROUP_SIZE, which is the device's, and COMPILE_WORK_GROUP_SIZE
+        return _answer({0x11B0: self._device[0x1004], 0x11B1: u64(0, 0, 0)}, key, room, value, size)
+
     def clGetKernelArgInfo(self) -> int:
         return _NO_ARGUMENT_INFO
 

@@ -22,7 +22,7 @@ _UNANSWERED: Final = """
     clEnqueueFillImage clEnqueueMapBuffer clEnqueueMigrateMemObjects clEnqueueReadBuffer
     clEnqueueReadBufferRect clEnqueueReadImage clEnqueueUnmapMemObject clEnqueueWriteBuffer
     clEnqueueWriteBufferRect clEnqueueWriteImage clGetDeviceAndHostTimer clGetExtensionFunctionAddress
-    clGetHostTimer clGetImageInfo clGetKernelSubGroupInfo clGetKernelWorkGroupInfo clGetSamplerInfo
+    clGetHostTimer clGetImageInfo clGetKernelSubGroupInfo clGetSamplerInfo
     clGetSupportedImageFormats clHostMemAllocINTEL clLinkProgram clReleaseSampler clRetainSampler clSVMAlloc
     clSVMFree clSetContextDestructorCallback clSetEventCallback clSetKernelArgSVMPointer
     clSetMemObjectDestructorCallback clSetProgramSpecializationConstant clSetUserEventStatus
@@ -30,10 +30,13 @@ _UNANSWERED: Final = """
 
 
 class Driver:
-    """Must be made before oneDNN is loaded, and live as long as the process."""
+    """Must be made before oneDNN is loaded, and live as long as the process.
 
-    def __init__(self, device: Device) -> None:
-        self.failed_calls: list[str] = []  # after any, the recording cannot be trusted
+    `report` is told at once of a call that the device cannot answer, since the caller may abort for it.
+    """
+
+    def __init__(self, device: Device, report: Callable[[str], None]) -> None:
+        self._report = report
         self._callbacks: list[Any] = []  # ctypes frees one that nothing refers to
         answers: dict[str, Callable[..., int]] = dict.fromkeys(_UNANSWERED.split(), _unanswered)
         answers |= {name: getattr(device, name) for name in dir(device) if name.startswith("cl")}
@@ -48,13 +51,13 @@ class Driver:
         return self._addresses.get(ctypes.string_at(name).decode(), 0)
 
     def _export(self, name: str, answer: Callable[..., int]) -> int:
-        """The address of a C function. An exception cannot pass through its caller, so it is kept."""
+        """The address of a C function. An exception cannot pass through its caller, so it is reported."""
 
         def guarded(*arguments: int) -> int:
             try:
                 return answer(*arguments)
             except Exception as error:
-                self.failed_calls.append(f"{name} ({error})")
+                self._report(f"the stand-in device cannot answer {name} ({error})")
                 return _INVALID_OPERATION
 
         parameters = inspect.signature(answer).parameters.values()

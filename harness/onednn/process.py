@@ -16,7 +16,7 @@ from typing import Any, Final
 from gpujit.hw import Gpu
 from harness.onednn.binding import LibraryError
 from harness.onednn.child import Answer, Request
-from harness.onednn.errors import Crashed, Hung, OpenClC, PrimitiveError, Refused
+from harness.onednn.errors import Crashed, CreationFailed, Hung, OpenClC, PrimitiveError, Refused
 from harness.onednn.recording import RecordedPrimitive
 
 VERBOSE_SETTING: Final = "profile,debuginfo=200"
@@ -27,7 +27,9 @@ _START: Final = "import sys; sys.path.append(sys.argv[1]); from harness.onednn.c
 _ROOT: Final = Path(__file__).resolve().parents[2]
 _LOADING_SECONDS: Final = 120
 _MAX_QUOTED: Final = 300
-_DECLINING_LINE: Final = re.compile(r",create:check,|,error,|,create:dispatch,(?!reorder).*/jit")
+_GENERATOR_ERROR: Final = ",primitive,error,gpu,"
+_DECLINING_LINE: Final = re.compile(r",create:check,|,create:dispatch,(?!reorder).*/jit")
+_SOURCE_PLACE: Final = re.compile(r"\S+:\d+")
 _HEADER_LINE: Final = re.compile(r"^onednn_verbose,(?:v\d+,)?(?:\w+,)?info,.*\n", re.MULTILINE)
 
 
@@ -89,27 +91,38 @@ class Process:
     def create(self, request: Request, timeout: float) -> RecordedPrimitive:
         """Raises `PrimitiveError`."""
         self.requests += 1
-        implementation, deadline = "", time.monotonic() + timeout
-        try:
-            self._send(request)
-            while isinstance(answer := self._receive(deadline), str):
-                implementation = answer
-        except TimeoutError:
-            self._end()
-            answer = Answer(Hung(f"oneDNN did not create the primitive within {timeout:g} s"))
-        except EOFError:
-            answer = Answer(Crashed(f"oneDNN ended its process with {self._end()}"))
-        except BaseException:
-            self._end()  # or the next request would get this one's answer
-            raise
+        implementation, answer = self._ask(request, timeout)
         output = self._take_log(answer.log_bytes)
         log = output if self.library.is_developer_build else ""
         if isinstance(result := answer.result, RecordedPrimitive):
             return replace(result, log=log)
+        if not isinstance(result, PrimitiveError):
+            raise result
+        if isinstance(result, OpenClC | Refused) and _GENERATOR_ERROR in output:
+            # Otherwise a generator that failed on every problem would leave a run of skips.
+            result = CreationFailed(f"the generator fails, so {result}")
         if why := _explanation(result, output):
             result.reason += f": {why[:_MAX_QUOTED]}"
         result.implementation, result.version, result.log = implementation, self.version, log
         raise result
+
+    def _ask(self, request: Request, timeout: float) -> tuple[str, Answer]:
+        implementation, deadline = "", time.monotonic() + timeout
+        try:
+            self._send(request)
+            while isinstance(message := self._receive(deadline), str):
+                implementation = message
+        except TimeoutError:
+            message = Hung(f"oneDNN did not create the primitive within {timeout:g} s")
+        except EOFError:
+            return implementation, Answer(Crashed(f"oneDNN ended its process with {self._end()}"))
+        except BaseException:
+            self._end()  # or the next request would get this one's answer
+            raise
+        if isinstance(message, Answer):
+            return implementation, message
+        self._end()
+        return implementation, Answer(message)
 
     def stop(self) -> None:
         if self.is_alive:
@@ -178,7 +191,8 @@ def _explanation(error: PrimitiveError, output: str) -> str:
     else:
         wanted = [line for line in lines if ",error," in line][-1:]
     if wanted:
-        return ", ".join(wanted[0].split(",")[-2:])
+        *_, message, place = wanted[0].split(",")
+        return f"{message} ({place})" if _SOURCE_PLACE.fullmatch(place) else place
     return _last_line(output) if isinstance(error, Crashed) else ""
 
 
