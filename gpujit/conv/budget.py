@@ -12,6 +12,7 @@ from gpujit.errors import OverBudget
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import Alloc, Memory, Stmt
 from gpujit.ir.traverse import walk
+from gpujit.repairs import Repair
 
 _PAYLOAD_REGS: Final = 4  # the thread's header, local ids and arguments, at the least
 
@@ -21,7 +22,7 @@ def check_budget(cfg: Config, body: Stmt, spare_regs: int) -> None:
     gpu = cfg.gpu
     allocs = [stmt for stmt in walk(body) if type(stmt) is Alloc]
     needed = peak_regs(body, gpu.grf_size) + spare_regs
-    if cfg.tg_grid[2] > 1:
+    if cfg.tg_grid[2] > 1 and not Repair.SPLIT_SUM_BUFFER.is_on:
         needed = max(needed, _regs_to_reduce(allocs, gpu.grf_size, spare_regs))
     if needed > cfg.regs:
         raise OverBudget(f"{cfg.tiling}: over the register budget: needs {needed} of {cfg.regs}")

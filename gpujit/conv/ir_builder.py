@@ -34,6 +34,7 @@ from gpujit.ir.types import F32, POINTER, S32, Type
 from gpujit.kernel import Stage
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.pipeline import Edit
+from gpujit.repairs import Repair
 from gpujit.tensor.grid import Grid
 
 _OUTPUT_BUFFERS: Final = frozenset({"c", "x_reduce", "x_reduce_tmp"})  # these outlive the loop
@@ -66,7 +67,9 @@ def _argument(cfg: Config, name: str) -> Var:
     if given is None or not given.host_scalar:
         return buffer(name)
     if name == "src_zero_points":
-        return Var(name, S32 if attrs.wei_zero_points else F32)
+        # A reproduced fault: the loop reads the bits of an f32 as an integer.
+        is_integer = attrs.wei_zero_points or Repair.PASS_ZERO_POINT_AS_INTEGER.is_on
+        return Var(name, S32 if is_integer else F32)
     return Var(name, F32 if name == "dst_zero_points" else given.type)
 
 
@@ -113,6 +116,8 @@ class _ComputeBuilder:
             multiply = in_multiplies(multiply, forward_sums)
         multiply = in_multiplies(multiply, mark_atomic)
         # A reproduced fault: if overrides ask for both SLM and prefetch, the SLM is never filled.
+        if fill_slm is not EMPTY and Repair.FILL_SLM_BEFORE_PREFETCH.is_on:
+            prefetch = EMPTY
         iteration = seq([fill_slm if prefetch is EMPTY else prefetch, multiply])
 
         clear: list[Stmt] = [Group("c_zero_out", zero_out(self.c, buffers.sizes[self.c]))]

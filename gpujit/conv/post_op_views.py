@@ -19,6 +19,7 @@ from gpujit.errors import Declined
 from gpujit.ir.expr import Expr, Var, binary
 from gpujit.ir.ops import Op
 from gpujit.problem import Axis
+from gpujit.repairs import Repair
 from gpujit.tensor.view import PLACEHOLDER, View
 
 
@@ -66,11 +67,23 @@ def _compensation(cfg: Config, schedule: GemmSchedule, arguments: Mapping[str, V
     sizes = {mb: 1, g: conv.g, oc: conv.oc}
     tdims: list[Expr | tuple[Expr, Expr | None]] = [mb, g, oc]
     for var, axis in zip(positions, conv.axes.values(), strict=True):
-        sizes[var] = axis.output if _reaches_right_edge(axis) else 1
+        if axis.kernel == 1 and Repair.MASK_POINTWISE_PADDING.is_on:
+            sizes[var] = axis.output
+            tdims.append((_distance_from_input(axis, var), binary(Op.LT, PLACEHOLDER, 1)))
+            continue
+        # A reproduced fault: with left padding alone, every output takes the first entry.
+        varies = _reaches_right_edge(axis) or (axis.padding > 0 and Repair.INDEX_LEFT_PADDING.is_on)
+        sizes[var] = axis.output if varies else 1
         states = pad_states(axis)
         mask = binary(Op.LT, PLACEHOLDER, states) if states < pad_states(axis, limited=False) else None
         tdims.append((_pad_state(axis, var, schedule.bound(var) > axis.output), mask))
     return Compensation(View.create(sizes, tdims, table.with_blocks(kept, normalize=False)), weights)
+
+
+def _distance_from_input(axis: Axis, output: Var) -> Expr:
+    """How far into the padding a window of one tap lies."""
+    position = output * axis.stride - axis.padding
+    return binary(Op.MAX, position - (axis.input - 1), 0) - binary(Op.MIN, position, 0)
 
 
 def _first_window_end(axis: Axis) -> int:

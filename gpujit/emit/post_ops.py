@@ -15,6 +15,7 @@ from gpujit.ir.layout import DIMS, Layout, tile_of
 from gpujit.ir.ops import Op
 from gpujit.ir.types import F32, S32, U8, U64, Type
 from gpujit.problem import Attributes, BinaryPostOp, EltwisePostOp, PreluPostOp, Quantization, SumPostOp
+from gpujit.repairs import Repair
 from gpujit.simplify import simplify_rewrite
 from gpujit.tensor.operands import binary_layout, masked_sizes
 from gpujit.tensor.view import View
@@ -168,7 +169,10 @@ def plan_post_ops(
             case SumPostOp(factor, offset, type_):
                 old = ops._operand(output.view.retype(type_ or output.view.type), output.buf)
                 ops._then(RESULT + Float(factor) * (old - offset))
-            case PreluPostOp(mask):
+            case PreluPostOp(mask) if Repair.READ_PRELU_CHANNELS_LAST.is_on:
+                view = ops._binary_view(BinaryPostOp("mul", F32, mask, "axb"))
+                ops._then(Binary(Op.PRELU, RESULT, ops._operand(view, arguments[f"prelu_rhs_{i}"])))
+            case PreluPostOp(mask):  # a reproduced fault: the weights are channels-last, not row-major
                 ops._then(Binary(Op.PRELU, RESULT, read(f"prelu_rhs_{i}", F32, mask)))
             case BinaryPostOp(alg):
                 other = ops._operand(ops._binary_view(op), arguments[f"binary_rhs_{i}"])
@@ -201,8 +205,10 @@ def _attributes_dirty_padding(attrs: Attributes, output: Output, is_dst: bool) -
                 sizes = dict(enumerate(masked_sizes(output.sizes, op.mask)))
                 if alg not in _ZERO_FROM_ZEROS or any(sizes.get(axis) != size for axis, size in padded):
                     return True
-            case PreluPostOp():
+            case PreluPostOp() if not Repair.LOOK_PAST_PRELU.is_on:
                 return False  # a reproduced fault: what follows a prelu is not looked at
+    if attrs.dst_zero_points and Repair.CLEAR_AFTER_DST_ZERO_POINT.is_on:
+        return True
     return bool(
         (attrs.src_zero_points and is_dst and output.is_padded(0))
         or (attrs.dst_zero_points and not attrs.dst_zero_points.mask and output.is_padded(1))

@@ -18,6 +18,8 @@ from gpujit.ir.expr import TRUE, ZERO, Expr, Load, Ptr, Select, Var, eq
 from gpujit.ir.stmt import EMPTY, Alloc, For, Group, Let, Stmt, Store, seq
 from gpujit.ir.traverse import subexpressions, substitution
 from gpujit.ir.types import POINTER
+from gpujit.passes.editing import reads_registers
+from gpujit.repairs import Repair
 from gpujit.simplify import simplify
 
 
@@ -75,6 +77,9 @@ class _Reducer:
 
     def visit_store(self, store: Store) -> Stmt:
         if self.compute_depth is None or store.value.type.lanes > 1:
+            return store
+        # A reproduced fault: a store that reads what the loop loads is moved out of it all the same.
+        if reads_registers(store.value) and Repair.KEEP_STORES_AFTER_LOADS.is_on:
             return store
         start = store.value
         step: Expr = ZERO

@@ -9,8 +9,11 @@ from typing import Final
 from gpujit.emit.occupancy import describe_threads
 from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import Gpu
+from gpujit.ir.expr import FALSE, all_lanes_are
+from gpujit.ir.funcs import MASK, Send, SendOp
 from gpujit.ir.scopes import peak_regs
-from gpujit.ir.stmt import Group
+from gpujit.ir.stmt import EMPTY, Call, Group, Stmt
+from gpujit.ir.traverse import rewrite_leaves
 from gpujit.kernel import Argument, Kernel, Launch
 from gpujit.passes.pipeline import Edit, run_pipeline
 from gpujit.pool.config import REGS, SIMD, Pool, check_supported, to_3d
@@ -18,6 +21,7 @@ from gpujit.pool.ir_builder import build_ir
 from gpujit.pool.pipeline import POOL_PIPELINE
 from gpujit.pool.tiling import Tiling, choose_tiling
 from gpujit.problem import BinaryPostOp, PoolProblem
+from gpujit.repairs import Repair
 from gpujit.tensor.operands import binary_layout
 
 # oneDNN also cuts when its register allocator fails. Recorded kernels use 6 to 16 registers beyond the
@@ -64,7 +68,19 @@ def _build_tiled(pool: Pool, tiling: Tiling, cfg: str, edits: Sequence[Edit]) ->
                 to_3d(binary_layout(op, problem.dst_shape, pool.user_dst))
             )
     launch = Launch(pool.gpu, SIMD, REGS, tiling.groups, tiling.threads)
-    return Kernel(launch, arguments, stages, Group("kernel", stages[-1].body), cfg, _dump(pool, tiling))
+    body = stages[-1].body
+    if Repair.DROP_DEAD_LOADS.is_on:
+        body = rewrite_leaves(body, Call, _without_dead_load)
+    return Kernel(launch, arguments, stages, Group("kernel", body), cfg, _dump(pool, tiling))
+
+
+def _without_dead_load(call: Call) -> Stmt:
+    """oneDNN's code generator clears the registers of a load that is masked off, even if it is `.nofill`."""
+    if isinstance(call.func, Send) and call.func.op is SendOp.LOAD and not call.func.fill:
+        mask = call.args[MASK]
+        if mask is not None and all_lanes_are(mask, FALSE):
+            return EMPTY
+    return call
 
 
 def _dump(pool: Pool, tiling: Tiling) -> dict[str, str]:

@@ -6,6 +6,7 @@ within a thread.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Final
 
 from gpujit.arith import div_up, round_down
@@ -25,6 +26,7 @@ from gpujit.ir.types import BF16, F16, F32, S8, S16, S32, Type
 from gpujit.pool.config import REGS, SIMD, Pool, to_3d
 from gpujit.pool.tiling import Tiling
 from gpujit.problem import BinaryPostOp
+from gpujit.repairs import Repair
 from gpujit.tensor.grid import Grid
 from gpujit.tensor.view import PLACEHOLDER, View
 
@@ -207,7 +209,10 @@ class _Builder:
 
     def _epilogue(self, acc: Var, layout: Layout) -> tuple[Stmt, int]:
         pool = self.pool
-        output = Output(self.dst, self.arguments["dst"], pool.problem.dst_shape, pool.user_dst, to_3d)
+        whole = self.dst  # a reproduced fault: its sizes are the padded ones, so it shows no padding
+        if Repair.CLEAR_POOLED_PADDING.is_on:
+            whole = replace(whole, vdims={**whole.vdims, "a": pool.problem.mb, "b": pool.problem.ic})
+        output = Output(whole, self.arguments["dst"], pool.problem.dst_shape, pool.user_dst, to_3d)
         ops = plan_post_ops(pool.problem.attrs, output, self.arguments, dirties_padding=True)
         return build_epilogue(
             self.context, ops, self.schedule.thread_region(self.dst, relative=False), layout, acc

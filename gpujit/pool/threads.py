@@ -11,6 +11,7 @@ from typing import Final
 from gpujit.arith import div_up, largest_divisor, round_up, round_up_pow2
 from gpujit.kernel import Triple
 from gpujit.pool.config import REGS, SIMD, Pool
+from gpujit.repairs import Repair
 
 _GROUP: Final = 16  # threads, for a large window; every GPU allows that many
 _WIDTHS: Final = (16, 8, 4, 2, 1)
@@ -50,6 +51,9 @@ def _in_full_groups(pool: Pool) -> Spread:
     if pool.batch >= _LARGE_BATCH:  # there is work enough for smaller groups
         narrow = max(1, most // (2 * div_up(pool.batch, _LARGE_BATCH)))
         if width >= 2 * narrow:
+            # A reproduced fault: the pieces are rounded down, so they may not cover the row.
+            if Repair.NARROW_GROUPS_EVENLY.is_on:
+                narrow = largest_divisor(width, narrow)
             width, pieces = narrow, width // narrow
     groups = (od, rows, pieces) if pool.is_blocked_by_batch else (od, rows * pieces, 1)
     return Spread((od, oh, ow), (1, 1, width), groups)

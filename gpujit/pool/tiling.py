@@ -10,6 +10,7 @@ from gpujit.kernel import Triple
 from gpujit.pool.config import SIMD, Pool
 from gpujit.pool.threads import spread_outputs
 from gpujit.pool.unroll import Unroll, shrunk, unroll_large_window, unroll_small_window
+from gpujit.repairs import Repair
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,8 @@ class Tiling:
             # oneDNN asserts that this does not happen, but only in debug builds.
             pairs, odd = divmod(unroll.oc, 2 * SIMD)
             oc = (1 if odd else shrunk(pairs)) * 2 * SIMD
+            if odd and Repair.CUT_WHOLE_VECTORS.is_on:
+                oc = SIMD
             return replace(self, unroll=unroll._replace(oc=oc), groups=(x * (unroll.oc // oc), y, z))
         return replace(self, unroll=unroll._replace(kw=shrunk(unroll.kw))) if unroll.kw > 1 else None
 

@@ -30,6 +30,7 @@ from gpujit.ir.expr import ZERO
 from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import DIMS, UNKNOWN, Layout
 from gpujit.ir.types import F32, F64, TF32
+from gpujit.repairs import Repair
 from gpujit.tensor.grid import Grid, Region, split
 from gpujit.tensor.view import View
 
@@ -124,6 +125,8 @@ class _Planner:
         for x in self.operands:
             x2r[x.name] = self._load_slm(x, slm[x.name].layout) if x.name in slm else self._load_global(x)
             x.loaded_2d = x2r[x.name].load.hint is not None
+        if Repair.REORDER_SWAPPED_K.is_on:
+            x2r["a"] = self._in_k_order_of(x2r["b"].layout, x2r["a"])
         a, b = x2r["a"], x2r["b"]
         if _vnni_permutation(a.load) != _vnni_permutation(b.load):
             raise _VnniMismatch("the 2D loads of A and B permute K differently")
@@ -271,15 +274,28 @@ class _Planner:
 
     def _check_k_order(self, a: Layout, b: Layout) -> None:
         """A and B must run through K in the same order. For mad, oneDNN lets two swapped blocks pass."""
-
-        def k_blocks(operand: str, layout: Layout) -> list[tuple[str, int]]:
-            view, k_dims = self.schedule.views[operand], self.schedule.dims_of_kind(operand, "k")
-            named = [(view.var_of(dim).name, size) for dim, size, _ in layout.blocks if dim in k_dims]
-            return [block[:2] for block in Layout.dense(layout.type, named).normalize().blocks]
-
-        in_a, in_b = k_blocks("a", a), k_blocks("b", b)
-        if in_a != in_b and not (self.cfg.fma is Fma.MAD and len(in_a) == 2 and in_a == in_b[::-1]):
+        if self._k_blocks("a", a) != self._k_blocks("b", b) and not self._swaps_k(a, b):
             raise _Unworkable(f"A ({a}) and B ({b}) order K differently")
+
+    def _k_blocks(self, operand: str, layout: Layout) -> list[tuple[str, int]]:
+        view, k_dims = self.schedule.views[operand], self.schedule.dims_of_kind(operand, "k")
+        named = [(view.var_of(dim).name, size) for dim, size, _ in layout.blocks if dim in k_dims]
+        return [block[:2] for block in Layout.dense(layout.type, named).normalize().blocks]
+
+    def _swaps_k(self, a: Layout, b: Layout) -> bool:
+        in_a, in_b = self._k_blocks("a", a), self._k_blocks("b", b)
+        return self.cfg.fma is Fma.MAD and len(in_a) == 2 and in_a == in_b[::-1]
+
+    def _in_k_order_of(self, b: Layout, a: RegisterLoad) -> RegisterLoad:
+        """A with its data moved, where oneDNN only lets its two blocks of K pass as swapped."""
+        if not self._swaps_k(a.layout, b):
+            return a
+        k_dims = self.schedule.dims_of_kind("a", "k")
+        swapped = [block[:2] for block in a.layout.blocks if block.dim in k_dims][::-1]
+        blocks = [swapped.pop(0) if block.dim in k_dims else block[:2] for block in a.layout.blocks]
+        layout = Layout.dense(a.layout.type, blocks, a.layout.ndims).make_strided(a.layout.blocks[0].stride)
+        loaded = a.reorder.src if a.reorder else a.layout
+        return replace(a, reorder=ReorderPlan(loaded, layout), layout=layout)
 
     def _check_k_slicing(self, c: Layout) -> None:
         """The threads that split K must be able to split C too, for the reduction in SLM."""

@@ -6,12 +6,14 @@ In oneDNN: `epilogue_builder_t`, `post_op_builder_t` (conv/jit/v2/builder.cpp).
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from math import gcd
 from operator import and_
 from typing import Final, NamedTuple
 
 from gpujit.conv.problem import LAYOUT_DIMS
+from gpujit.conv.v2.descriptor import Tag
 from gpujit.conv.v2.dims import FWD, tile_starts
 from gpujit.conv.v2.emitter import Emitter
 from gpujit.conv.v2.offsets import Storage
@@ -29,6 +31,7 @@ from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, If, Stmt, store, zero_out
 from gpujit.ir.types import F32, Type
 from gpujit.problem import BinaryPostOp, ConvProblem, EltwisePostOp, Quantization, SumPostOp
+from gpujit.repairs import Repair
 from gpujit.tensor.operands import masked_sizes
 
 _CHANNELS: Final = ("g", "oc")
@@ -96,6 +99,9 @@ class Epilogue:
             shared = self.storage.named("slm", slm.size)
             out.emit(out.messages(slm.store, shared, sums), Call(Builtin.BARRIER))
             out.emit(out.messages(slm.load, shared, gathered), zero_out(sums, plan.sums.size_bytes()))
+            # A reproduced fault: with no barrier here, the group's next tile can overwrite the sums.
+            if Repair.V2_WAIT_AFTER_PARTIAL_SUMS.is_on:
+                out.emit(Call(Builtin.BARRIER))
             src, dst = (lettered(layout, (*self.dims, slm.dim)) for layout in (slm.load.layout, plan.result))
             out.emit(reduce_stmt(src, dst, gathered, sums))
         for start in tile_starts(plan.result.tile, plan.store.message_tile):
@@ -126,7 +132,11 @@ class Epilogue:
 
     def _combine(self, step: Combine, coord: Mapping[str, Expr], layout: Layout, buf: Expr) -> Stmt:
         plan, out, gpu = self.plan, Emitter(self.storage), self.storage.context.gpu
-        tensor = make_tensor(plan.desc, plan.shape, self.output, step.varying, step.type)
+        desc = plan.desc  # a reproduced fault: a binary operand gets the strides of dst
+        if step.argument != self.output and Repair.V2_OWN_OPERAND_STRIDES.is_on:
+            tag = desc.tags[self.output]
+            desc = replace(desc, tags={**desc.tags, self.output: Tag(tag.text, tag.type)})
+        tensor = make_tensor(desc, plan.shape, self.output, step.varying, step.type)
         # These loads know nothing of the shape, so they are fully masked.
         load = plan_1d(gpu, View.of(tensor, coord, layout.tile), SendOp.LOAD, Requirements())
         other = as_dense(load.layout, F32)

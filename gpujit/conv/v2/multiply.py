@@ -20,6 +20,7 @@ from gpujit.ir.funcs import Dpas, Mad
 from gpujit.ir.layout import Block, Layout, format_tile
 from gpujit.ir.stmt import Call, Stmt, seq
 from gpujit.ir.types import BF8, BF16, F16, F32, HF8, S8, S16, U8
+from gpujit.repairs import Repair
 
 _DEPTH: Final = 8  # of dpas, in dwords; the hardware has no other
 _ROWS: Final = 8  # the most that one dpas takes
@@ -46,6 +47,8 @@ class Multiply:
         """The layout to reorder `loaded` to, or None if it will do. mad takes f32, or s16 a dword apart."""
         is_widened = self.desc.fma == "mad" and loaded.type in (S8, U8, F16, BF16)
         is_fp8 = loaded.type in (BF8, HF8)  # oneDNN has no rule for these, so copies them as they are
+        if is_fp8 and self.desc.fma == "mad" and Repair.V2_WIDEN_FP8.is_on:
+            is_widened = True
         if not (is_widened or is_fp8) and starts_with(loaded, self.inner[operand]):
             return None
         layout = reblocked(loaded, self.inner[operand])

@@ -21,6 +21,7 @@ from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.types import BF16, F16, F32, S8, S32, U8
 from gpujit.problem import Axis, BinaryPostOp, ConvProblem, PreluPostOp
+from gpujit.repairs import Repair
 from gpujit.tensor.operands import binary_layout, masked_sizes
 from gpujit.tensor.tags import matches_tag, user_layout
 
@@ -138,7 +139,10 @@ def _memory(problem: ConvProblem, given: Mapping[str, Layout | None]) -> Iterato
 def _shape(problem: ConvProblem, strided: frozenset[str]) -> dict[str, int]:
     g = problem.groups
     shape = {"mb": problem.mb, "g": g, "ic": problem.ic // g, "oc": problem.oc // g}
-    axes = [*[Axis()] * (3 - len(problem.axes)), *problem.axes] if strided else fold_axes(problem, {})[0]
+    axes = [*[Axis()] * (3 - len(problem.axes)), *problem.axes]
+    varies_in_space = any(isinstance(op, BinaryPostOp) and op.mask >> 2 for op in problem.attrs.post_ops)
+    if not (strided or (varies_in_space and Repair.V2_KEEP_AXES.is_on)):
+        axes = fold_axes(problem, {})[0]
     for name, axis in zip("dhw", axes, strict=True):
         sizes = axis.input, axis.output, axis.kernel, axis.stride, axis.padding, axis.dilation
         shape |= {kind + name: size for kind, size in zip("iokspd", sizes, strict=True)}
@@ -153,6 +157,8 @@ def _strides(problem: ConvProblem, name: str, shape: Mapping[str, int]) -> dict[
     steps = [0 if size == 1 else stride for size, stride in given]
     rank, (first, second, third, d, h, w) = 2 + len(problem.axes), LAYOUT_DIMS[name]
     leading = 3 if name == "wei" else 2
+    if name == "wei" and Repair.V2_GROUPED_WEIGHT_STRIDES.is_on:
+        steps, rank = steps if problem.has_groups else [0, *steps], rank + 1
     spatial = {dim: steps[rank - 1 - i] if leading + i < rank else 0 for i, dim in enumerate((w, h, d))}
     if name == "wei":
         return {first: steps[0] * problem.has_groups, second: steps[1], third: steps[2], **spatial}

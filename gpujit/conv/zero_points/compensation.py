@@ -29,6 +29,7 @@ from gpujit.ir.layout import Layout, Tile
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import Call, Stmt, seq, store
 from gpujit.ir.types import S8, S16, S32, U8, U32
+from gpujit.repairs import Repair
 
 
 class Kind(Enum):
@@ -112,7 +113,11 @@ class Compensation:
 
         stmts = [self._initial(sums[self.offset(s)], s, position, negated_wei_point) for s in starts]
         # An s8 zero point can be dp4a's other operand. A wider one multiplies the finished sum.
-        scales_after = self.kind is Kind.PACKED_COMMON and self.points.type is not S8
+        # A reproduced fault: the sum then starts from the weights' zero point, which stays unscaled.
+        is_operand = self.points.type is S8
+        if negated_wei_point is not None and Repair.SCALE_BY_NARROW_ZERO_POINT.is_on:
+            is_operand = False
+        scales_after = self.kind is Kind.PACKED_COMMON and not is_operand
         if self.kind is Kind.PACKED_COMMON:
             factors = get_buffer("zp_1x4", self.gpu.grf_size)
             stmts.append(

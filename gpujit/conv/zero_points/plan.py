@@ -29,6 +29,7 @@ from gpujit.ir.funcs import SendOp
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import EMPTY, Stmt, seq, store
 from gpujit.ir.types import POINTER, S8, U32, Type
+from gpujit.repairs import Repair
 from gpujit.tensor.view import View
 
 # Adds to C the product of two buffers, given by name, with any type that differs from A's or B's.
@@ -98,6 +99,8 @@ def _split(src: SourcePoints, operand: str, factor: int) -> SourcePoints | None:
         return None
     # As in oneDNN, a split of B stays in the compensation when the planner moves on to another split.
     compensation = src.compensation.split_b(factor) if operand == "b" else src.compensation
+    if operand != "b" and Repair.FORGET_SPLIT_OF_B.is_on:
+        compensation = compensation.split_b(1)
     return replace(src, compensation=compensation, application=application)
 
 

@@ -14,6 +14,7 @@ from gpujit.arith import is_pow2
 from gpujit.ir.expr import ZERO, Binary, Const, Expr, Var
 from gpujit.ir.layout import DIMS
 from gpujit.ir.ops import Op
+from gpujit.repairs import Repair
 from gpujit.tensor.view import TensorDim, View
 
 _ENOUGH: Final = 1 << 20
@@ -52,7 +53,7 @@ def address_alignment(view: View, starts: Mapping[str, int]) -> int:
     positions = {
         dim: position_alignment(view, tdim, starts) for dim, tdim in zip(DIMS, view.tdims, strict=False)
     }
-    total = 0
+    total = _at_origin(view.tlayout.offset, ()) if Repair.ALIGN_BY_OFFSET.is_on else 0
     for dim, size, stride in view.tlayout.blocks:
         position = positions[dim]
         if size == 1 or position == 0:

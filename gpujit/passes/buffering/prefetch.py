@@ -16,6 +16,7 @@ from gpujit.ir.stmt import EMPTY, For, If, Let, Stmt, seq
 from gpujit.ir.traverse import find, find_groups, substitute, used_variables
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.editing import Template, edit, loop_range
+from gpujit.repairs import Repair
 
 _PIPELINED_LOOPS: Final = 2  # oneDNN's heuristic
 
@@ -42,7 +43,8 @@ def inject_prefetch_pipeline(root: Stmt, context: Context, options: ConvOptions)
                 )
             ahead = _prologue(loop, lead, ahead)
         # oneDNN passes the unroll factor as the step, so a loop marked for unrolling skips iterations.
-        work = For(loop.var, loop.init, loop.bound, work, step=Int(loop.unroll))
+        step = 1 if Repair.KEEP_LOOP_STEP.is_on else loop.unroll
+        work = For(loop.var, loop.init, loop.bound, work, step=Int(step))
     return edit(root, {groups[0]: seq([ahead, work])})
 
 

@@ -25,6 +25,7 @@ from gpujit.passes.buffering.sync import Sync
 from gpujit.passes.buffering.tokens import Tokens
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.editing import Template, edit, rewrite_shared, send_of, slm_alloc
+from gpujit.repairs import Repair
 
 # Byte offsets of the counters: the buffer to fill, the buffer to read, and the iterations done.
 _FILLING: Final = 0
@@ -70,6 +71,8 @@ def inject_simple_slm_buffering(root: Stmt, context: Context, options: ConvOptio
         if position >= 0:
             stmts.append(late_multiply.fill(loop.nest.values_at(position)))
         stmts.append(advance)
+    if Repair.WAIT_AFTER_LAST_MULTIPLY.is_on:
+        stmts.append(Call(Builtin.BARRIER))
     body = Tokens(context.gpu).assign(seq(stmts)) if options.assigns_tokens else seq(stmts)
 
     slm = slm_alloc(root)
