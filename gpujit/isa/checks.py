@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gpujit.hw import Arch
+from gpujit.ir.interpreter import collector_paused
 from gpujit.isa.footprint import SCALAR_REGISTER, Footprint, footprints
-from gpujit.isa.instruction import Instruction
 from gpujit.isa.kernel import MachineKernel
 from gpujit.isa.printer import format_instruction
 from gpujit.isa.regions import length_fault, region_fault
@@ -16,6 +16,7 @@ from gpujit.isa.scoreboard import Hazard, find_hazard
 
 class Rule(StrEnum):
     REGISTER_COUNT = "register beyond the kernel's count"
+    TOKEN_COUNT = "token beyond the kernel's count"
     REGION = "illegal region"
     MESSAGE_LENGTH = "wrong message length"
     SCOREBOARD = "missing wait"
@@ -27,41 +28,36 @@ class Violation(NamedTuple):
     text: str  # names the kernel, the instruction and the cause, and the IR statement if a listing gave it
 
 
+@collector_paused()
 def find_violation(kernel: MachineKernel) -> Violation | None:
     """The first, with the faults of single instructions before missing waits."""
     prints = footprints(kernel)
-    checked = set()
-    for index, (instruction, footprint) in enumerate(zip(kernel.instructions, prints, strict=True)):
-        if id(footprint) not in checked:
-            checked.add(id(footprint))
-            if fault := _own_fault(kernel, instruction, footprint):
-                return _violation(kernel, index, *fault)
+    if violation := _first_illegal_instruction(kernel, prints):
+        return violation
     if hazard := find_hazard(kernel, prints):
         return _violation(kernel, hazard.index, Rule.SCOREBOARD, _describe(hazard, kernel))
     return None
 
 
-def _own_fault(
-    kernel: MachineKernel, instruction: Instruction, footprint: Footprint
-) -> tuple[Rule, str] | None:
-    if instruction.dst is None:
-        return None
-    touched = footprint.registers_read | footprint.write.registers
-    if (
-        touched >> kernel.registers
-        and (count := (touched % (1 << SCALAR_REGISTER)).bit_length()) > kernel.registers
-    ):
-        return (
-            Rule.REGISTER_COUNT,
-            f"it reaches r{count - 1}, and the kernel has {kernel.registers} registers",
-        )
-    if (token := instruction.scoreboard.token) and token >= (tokens := _token_count(kernel)):
-        return Rule.SCOREBOARD, f"it uses ${token}, and the kernel has {tokens} tokens"
-    if instruction.message:
-        cause = length_fault(instruction, instruction.message, kernel.grf_size)
-        return (Rule.MESSAGE_LENGTH, cause) if cause else None
-    cause = None if instruction.systolic else region_fault(instruction, kernel.arch)
-    return (Rule.REGION, cause) if cause else None
+def _first_illegal_instruction(kernel: MachineKernel, prints: list[Footprint]) -> Violation | None:
+    grf_size, tokens, keeps_lanes = kernel.grf_size, _token_count(kernel), kernel.arch > Arch.XELP
+    absent_registers = (1 << SCALAR_REGISTER) - (1 << min(kernel.registers, SCALAR_REGISTER))
+    checked = set()
+    for index, (instruction, footprint) in enumerate(zip(kernel.instructions, prints, strict=True)):
+        if instruction.dst is None or id(footprint) in checked:
+            continue
+        checked.add(id(footprint))
+        if beyond := (footprint.registers_read | footprint.write.registers) & absent_registers:
+            reach = f"it reaches r{beyond.bit_length() - 1}, and the kernel has {kernel.registers} registers"
+            return _violation(kernel, index, Rule.REGISTER_COUNT, reach)
+        if (token := instruction.scoreboard.token) and token >= tokens:
+            return _violation(kernel, index, Rule.TOKEN_COUNT, f"the kernel has {tokens} tokens")
+        if instruction.message:
+            if cause := length_fault(instruction, instruction.message, grf_size):
+                return _violation(kernel, index, Rule.MESSAGE_LENGTH, cause)
+        elif not instruction.systolic and (cause := region_fault(instruction, grf_size, keeps_lanes)):
+            return _violation(kernel, index, Rule.REGION, cause)
+    return None
 
 
 def _token_count(kernel: MachineKernel) -> int:

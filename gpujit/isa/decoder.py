@@ -12,6 +12,7 @@ from typing import Final
 
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch
+from gpujit.ir.interpreter import collector_paused
 from gpujit.isa import encoding as enc
 from gpujit.isa.decode_operands import OperandPart, operand_parts
 from gpujit.isa.decode_scoreboard import ScoreboardDecoder, scoreboard_decoder
@@ -38,6 +39,7 @@ from gpujit.isa.kernel import BadMachineCode, register_bytes
 from gpujit.isa.message import Descriptor
 
 
+@collector_paused()
 def decode(code: bytes, arch: Arch) -> tuple[Instruction, ...]:
     """Raises `BadMachineCode` or `Unimplemented` at the first instruction that we cannot read."""
     if len(code) % INSTRUCTION_BYTES:
@@ -65,7 +67,7 @@ def _decoder(arch: Arch) -> Callable[[bytes], Instruction]:
     head_mask = ((1 << 48) - 1 | enc.FUNCTION.mask) & ~scoreboard_mask
     decode_head = lru_cache(maxsize=1 << 13)(partial(_head, arch))
 
-    @lru_cache(maxsize=1 << 16)
+    @lru_cache(maxsize=1 << 13)
     def decode_word(code: bytes) -> Instruction:
         word = int.from_bytes(code, "little")
         head, parts, decode_scoreboard = decode_head(word & head_mask)

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import struct
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Final
 
 import yaml
 
-from gpujit.arith import round_up
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch
 from gpujit.isa.decoder import decode
 from gpujit.isa.encoding import INSTRUCTION_BYTES
-from gpujit.isa.kernel import Argument, ArgumentKind, BadMachineCode, MachineKernel, payload_register
+from gpujit.isa.kernel import (
+    Argument,
+    ArgumentKind,
+    BadMachineCode,
+    MachineKernel,
+    payload_bytes,
+    payload_register,
+)
 
 _MAGIC: Final = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _HEADER: Final = struct.Struct("<40xQ10xHHH")  # where section headers start, their size and count, names
@@ -24,53 +32,44 @@ def read_kernel(elf: bytes, arch: Arch) -> MachineKernel:
     sections = read_sections(elf)
     if ".ze_info" not in sections:
         raise BadMachineCode("the ELF file has no .ze_info section")
+    kernel = _read_info(elf[sections[".ze_info"]], arch)
+    if (code := sections.get(f".text.{kernel.name}")) is None:
+        raise BadMachineCode(f"the ELF file has no code for {kernel.name}")
     try:
-        (info,) = yaml.load(elf[sections[".ze_info"]].rstrip(b"\0"), _LOADER)["kernels"]
-        name, environment = info["name"], info["execution_env"]
-        simd, registers = int(environment["simd_size"]), int(environment["grf_count"])
-        numbers = {key: int(environment.get(key, 0)) for key in _OPTIONAL_NUMBERS}
+        instructions = decode(elf[code], arch)
+    except BadMachineCode as error:
+        raise BadMachineCode(f"{kernel.name}: {error}") from None
+    if not 0 <= kernel.entry < len(instructions):
+        raise BadMachineCode(f"{kernel.name}: the entry point is outside the code")
+    return replace(kernel, instructions=instructions)
+
+
+@lru_cache(maxsize=256)  # few differ, and parsing one takes as long as decoding a small kernel
+def _read_info(text: bytes, arch: Arch) -> MachineKernel:
+    """A kernel without its instructions."""
+    try:
+        (info,) = yaml.load(text.rstrip(b"\0"), _LOADER)["kernels"]
+        environment = info["execution_env"]
+        simd = int(environment["simd_size"])
         arguments = _arguments(info.get("payload_arguments", ()))
+        inline_bytes = int(environment.get("inline_data_payload_size", 0))
+        return MachineKernel(
+            name=info["name"],
+            arch=arch,
+            instructions=(),
+            simd=simd,
+            registers=int(environment["grf_count"]),
+            slm_bytes=int(environment.get("slm_size", 0)),
+            has_barrier=int(environment.get("barrier_count", 0)) > 0,
+            arguments=arguments,
+            entry=int(environment.get("offset_to_skip_per_thread_data_load", 0)) // INSTRUCTION_BYTES,
+            inline_bytes=payload_bytes(arguments) if arch is Arch.XELP else inline_bytes,
+            payload_register=payload_register(arch, simd) if "per_thread_payload_arguments" in info else 1,
+        )
     except KeyError as error:
         raise BadMachineCode(f".ze_info lacks {error}") from None
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+    except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
         raise BadMachineCode(f".ze_info is malformed: {' '.join(str(error).split())}") from None
-    if f".text.{name}" not in sections:
-        raise BadMachineCode(f"the ELF file has no code for {name}")
-    try:
-        instructions = decode(elf[sections[f".text.{name}"]], arch)
-    except BadMachineCode as error:
-        raise BadMachineCode(f"{name}: {error}") from None
-
-    entry, remainder = divmod(numbers["offset_to_skip_per_thread_data_load"], INSTRUCTION_BYTES)
-    if remainder or not 0 <= entry < len(instructions):
-        raise BadMachineCode(f"{name}: the entry point is at no instruction")
-    inline_bytes = numbers["inline_data_payload_size"]
-    if arch is Arch.XELP:
-        inline_bytes = round_up(
-            max((argument.offset + argument.size for argument in arguments), default=0), 32
-        )
-    has_local_ids = "per_thread_payload_arguments" in info
-    return MachineKernel(
-        name=name,
-        arch=arch,
-        instructions=instructions,
-        simd=simd,
-        registers=registers,
-        slm_bytes=numbers["slm_size"],
-        has_barrier=numbers["barrier_count"] > 0,
-        arguments=arguments,
-        entry=entry,
-        inline_bytes=inline_bytes,
-        payload_register=payload_register(arch, simd) if has_local_ids else 1,
-    )
-
-
-_OPTIONAL_NUMBERS: Final = (
-    "offset_to_skip_per_thread_data_load",
-    "inline_data_payload_size",
-    "slm_size",
-    "barrier_count",
-)
 
 
 def read_sections(elf: bytes) -> dict[str, slice]:

@@ -5,11 +5,12 @@ The pipes are those of `getPipe` in nGEN's `ngen_auto_swsb.hpp`.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Final, NamedTuple
 
 from gpujit.arith import div_up, round_up_pow2
 from gpujit.hw import Arch
+from gpujit.ir.types import Type
 from gpujit.isa.instruction import (
     MATH,
     TYPES,
@@ -23,7 +24,7 @@ from gpujit.isa.instruction import (
     Systolic,
     takes_token,
 )
-from gpujit.isa.kernel import MachineKernel, register_bytes
+from gpujit.isa.kernel import MachineKernel
 from gpujit.isa.message import Action, Message, Shape
 
 SCALAR_REGISTER: Final = 1024  # s0 counts as this register, which no general operand can reach
@@ -44,7 +45,7 @@ class Span(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    reads: tuple[Span, ...]
+    reads: list[Span]
     write: Span
     registers_read: int
     pipe: Pipe | None  # of an in-order instruction
@@ -52,37 +53,41 @@ class Footprint(NamedTuple):
 
 
 NOTHING: Final = Span(0, 0, 0)
+_NO_FOOTPRINT: Final = Footprint([], NOTHING, 0, None, "")
 
 
 def footprints(kernel: MachineKernel) -> list[Footprint]:
-    """One for each instruction."""
-    arch, grf_size = kernel.arch, kernel.grf_size
-    is_listed = bool(kernel.statements)
-    found = []
-    shapes: dict[int, int] = {}  # the constant last put where a 2D header has the shape of its block
-    for instruction in kernel.instructions:
-        footprint, dst, message = (
-            _footprint(instruction, arch, is_listed),
-            instruction.dst,
-            instruction.message,
-        )
-        if dst is None:
-            pass
-        elif message is None:
-            if dst.offset == _BLOCK_SHAPE_AT and isinstance(shape := instruction.sources[0], Immediate):
-                shapes[dst.number] = shape.bits
-        elif message.shape is Shape.BLOCK_2D and message.action is Action.LOAD:
-            # Its descriptor cannot count 32 registers, and Xe3p's counts none.
-            header = instruction.sources[0]
-            if (
-                message.result_registers in (0, 31)
-                and isinstance(header, Register)
-                and header.number in shapes
-            ):
-                count = _block_registers(message, shapes[header.number], grf_size)
-                footprint = footprint._replace(write=_block(dst, count * grf_size, grf_size))
-        found.append(footprint)
+    """One for each instruction. An instruction that recurs gets the same object."""
+    arch, grf_size, is_listed = kernel.arch, kernel.grf_size, bool(kernel.statements)
+    distinct = {id(instruction): instruction for instruction in kernel.instructions}
+    known = {key: _footprint(instruction, arch, grf_size, is_listed) for key, instruction in distinct.items()}
+    found = [known[id(instruction)] for instruction in kernel.instructions]
+    if any(_understates_result(instruction.message) for instruction in distinct.values()):
+        _measure_2d_results(kernel, found)
     return found
+
+
+def _understates_result(message: Message | None) -> bool:
+    """The descriptor of a 2D load cannot count 32 registers, and Xe3p's counts none."""
+    if message is None or message.result_registers not in (0, 31):
+        return False
+    return message.shape is Shape.BLOCK_2D and message.action is Action.LOAD
+
+
+def _measure_2d_results(kernel: MachineKernel, found: list[Footprint]) -> None:
+    """By the constant last put where the header has the shape of its block."""
+    shapes: dict[int, int] = {}
+    for index, instruction in enumerate(kernel.instructions):
+        dst, message = instruction.dst, instruction.message
+        if dst is None:
+            continue
+        first = instruction.sources[0]
+        if isinstance(first, Immediate):
+            if dst.offset == _BLOCK_SHAPE_AT:
+                shapes[dst.number] = first.bits
+        elif message and _understates_result(message) and first.number in shapes:
+            size = _block_registers(message, shapes[first.number], kernel.grf_size) * kernel.grf_size
+            found[index] = found[index]._replace(write=_block(dst, size, kernel.grf_size))
 
 
 def _block_registers(message: Message, shape: int, grf_size: int) -> int:
@@ -92,12 +97,11 @@ def _block_registers(message: Message, shape: int, grf_size: int) -> int:
     return count * div_up(round_up_pow2(width) * height * message.element_bytes, grf_size)
 
 
-@lru_cache(maxsize=1 << 16)
-def _footprint(instruction: Instruction, arch: Arch, is_listed: bool) -> Footprint:
-    dst, grf_size = instruction.dst, register_bytes(arch)
+def _footprint(instruction: Instruction, arch: Arch, grf_size: int, is_listed: bool) -> Footprint:
+    opcode, lanes, dst, sources = instruction[:4]
     if dst is None:
-        return Footprint((), NOTHING, 0, None, "")
-    pipe, unit = None, ""
+        return _NO_FOOTPRINT
+    pipe = None
     if message := instruction.message:
         write, *reads = _message_spans(instruction, message, grf_size)
         unit = message.descriptor.unit
@@ -105,41 +109,41 @@ def _footprint(instruction: Instruction, arch: Arch, is_listed: bool) -> Footpri
         write, *reads = _systolic_spans(instruction, instruction.systolic, grf_size)
         unit = SYSTOLIC_UNIT
     else:
-        write = region_span(dst, instruction.lanes, grf_size)
-        reads = [region_span(source, instruction.lanes, grf_size) for source in instruction.sources]
-        if dst.file is File.NULL and instruction.opcode is Opcode.MOV and not instruction.condition:
+        write = region_span(dst, lanes, grf_size)
+        reads = [region_span(source, lanes, grf_size) for source in sources]
+        if write is NOTHING and dst.file is File.NULL and opcode is Opcode.MOV and not instruction.condition:
             reads = []  # nGEN's way round a fault of XeHPC's: it drops the value, which may be stale
-        pipe = _pipe(instruction, dst, arch, is_listed)
+        # nGEN works out a listing's waits apart from the binary's, and there it takes immediates for bytes.
+        types = [
+            TYPES["ub"] if is_listed and isinstance(source, Immediate) else source.type
+            for source in sources[:2]
+        ]
+        pipe = _pipe(arch, opcode, dst.file, dst.type, *types)
         unit = "" if pipe else MATH_UNIT
     registers_read = 0
     for span in reads:
         registers_read |= span.registers
-    return Footprint(tuple(reads), write, registers_read, pipe, unit)
+    return Footprint(reads, write, registers_read, pipe, unit)
 
 
-def _pipe(instruction: Instruction, dst: Register, arch: Arch, is_listed: bool) -> Pipe | None:
-    """nGEN works out a listing's waits apart from the binary's, and there it takes immediates for bytes."""
-    opcode = instruction.opcode
-    types = [
-        TYPES["ub"] if is_listed and isinstance(source, Immediate) else source.type
-        for source in instruction.sources[:2]
-    ]
-    if takes_token(opcode, TYPES["df"] in (dst.type, types[0]), arch):
+@cache
+def _pipe(arch: Arch, opcode: Opcode, dst_file: File, dst_type: Type, *types: Type) -> Pipe | None:
+    if takes_token(opcode, TYPES["df"] in (dst_type, types[0]), arch):
         return None
     if arch is Arch.XELP:
         return Pipe.ALL
     if opcode in MATH:
         return Pipe.MATH
-    if dst.file is File.SCALAR:
+    if dst_file is File.SCALAR:
         return Pipe.SCALAR
     if arch < Arch.XEHPC:
-        if any(type_.bits == 64 for type_ in (dst.type, *types)):
+        if any(type_.bits == 64 for type_ in (dst_type, *types)):
             return Pipe.LONG
-    elif dst.type is TYPES["df"]:
+    elif dst_type is TYPES["df"]:
         return Pipe.LONG
-    if arch >= Arch.XE3P and opcode in (Opcode.MOV, Opcode.SRND) and dst.type is not types[0]:
+    if arch >= Arch.XE3P and opcode in (Opcode.MOV, Opcode.SRND) and dst_type is not types[0]:
         return Pipe.INTEGER
-    return Pipe.FLOAT if dst.type.is_float else Pipe.INTEGER
+    return Pipe.FLOAT if dst_type.is_float else Pipe.INTEGER
 
 
 @lru_cache(maxsize=1 << 15)
@@ -154,10 +158,8 @@ def region_span(operand: Operand, lanes: int, grf_size: int) -> Span:
 
 @lru_cache(maxsize=1 << 10)
 def _shape(bits: int, vertical: int, width: int, horizontal: int, lanes: int) -> int:
-    region, element = (
-        Register(File.GRF, 0, 0, TYPES["ub"], vertical, width, horizontal),
-        (1 << div_up(bits, 8)) - 1,
-    )
+    region = Register(File.GRF, 0, 0, TYPES["ub"], vertical, width, horizontal)
+    element = (1 << div_up(bits, 8)) - 1
     shape = 0
     for lane in range(lanes):
         shape |= element << region.element(lane) * bits // 8

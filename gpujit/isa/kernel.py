@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from gpujit.arith import div_up
+from gpujit.arith import div_up, round_up
 from gpujit.hw import Arch
 from gpujit.isa.instruction import Instruction
 
@@ -41,6 +42,10 @@ class Argument(NamedTuple):
     size: int
     index: int | None = None
     name: str = ""
+
+
+def payload_bytes(arguments: Iterable[Argument]) -> int:
+    return round_up(max((argument.offset + argument.size for argument in arguments), default=0), 32)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

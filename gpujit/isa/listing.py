@@ -9,14 +9,15 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-from gpujit.arith import round_up
 from gpujit.hw import Arch
+from gpujit.ir.interpreter import collector_paused
 from gpujit.isa.instruction import Instruction, Opcode, Register
 from gpujit.isa.kernel import (
     Argument,
     ArgumentKind,
     BadMachineCode,
     MachineKernel,
+    payload_bytes,
     payload_register,
     register_bytes,
 )
@@ -39,6 +40,7 @@ class BadListing(BadMachineCode):
         return f"line {self.line + 1} of the assembly: {self.cause}"
 
 
+@collector_paused()
 def read_listing(
     lines: Iterable[str], arch: Arch, *, name: str, simd: int, registers: int, slm_bytes: int
 ) -> MachineKernel:
@@ -128,7 +130,7 @@ def _entry(labelled: list[int], arch: Arch) -> int:
 
 def _inline_bytes(arguments: list[Argument], arch: Arch) -> int:
     if arch is Arch.XELP:
-        return round_up(max(argument.offset + argument.size for argument in arguments), 32)
+        return payload_bytes(arguments)
     if arguments[0].kind is ArgumentKind.INDIRECT_DATA:
         return 64
     return 32 if arch is Arch.XEHPG else 0

@@ -6,64 +6,68 @@ They are the region restrictions of Intel's reference manuals that can change a 
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Final
+from typing import Final, NamedTuple
 
 from gpujit.arith import div_up
-from gpujit.hw import Arch
-from gpujit.isa.footprint import region_span
-from gpujit.isa.instruction import TYPES, File, Instruction, Register
-from gpujit.isa.kernel import register_bytes
+from gpujit.isa.instruction import TYPES, File, Immediate, Instruction, Operand, Register
 from gpujit.isa.message import Action, Message, Shape
 
 _FLOAT_PIPE_TYPES: Final = (TYPES["hf"], TYPES["f"], TYPES["df"])
 
 
-def region_fault(instruction: Instruction, arch: Arch) -> str | None:
-    """What is wrong with the regions of an instruction that computes lane by lane."""
-    dst, lanes, grf_size = instruction.dst, instruction.lanes, register_bytes(arch)
+class _Layout(NamedTuple):
+    fault: str | None = None
+    float_places: bytes = b""  # of floats that are no broadcast: the byte of its register for each lane
+
+
+def region_fault(instruction: Instruction, grf_size: int, keeps_lanes: bool) -> str | None:
+    """What is wrong with the regions of an instruction that computes lane by lane.
+
+    After XeLP the float pipe `keeps_lanes`: oneDNN 3.8 and 3.9 breach that, and GPUs got it wrong.
+    """
+    _, lanes, dst, sources = instruction[:4]
     assert dst is not None
-    if fault := _operand_fault(dst, lanes, grf_size):
+    fault, dst_places = _layout(dst, lanes, grf_size)
+    if fault:
         return f"the destination {fault}"
-    if dst.file is File.GRF and lanes > 1 and dst.vertical == 0:
+    if lanes > 1 and dst.vertical == 0 and dst.file is File.GRF:
         return "the destination has a stride of 0"
-    keeps_lanes = arch > Arch.XELP and lanes > 1 and dst.type in _FLOAT_PIPE_TYPES and dst.file is File.GRF
-    for number, source in enumerate(instruction.sources):
-        if not isinstance(source, Register):
-            continue
-        if fault := _operand_fault(source, lanes, grf_size):
+    for number, source in enumerate(sources):
+        fault, places = _layout(source, lanes, grf_size)
+        if fault:
             return f"src{number} {fault}"
-        if keeps_lanes and source.type is dst.type and source.file is File.GRF:
-            places = _lane_places(source, lanes, grf_size)
-            if places and places != _lane_places(dst, lanes, grf_size):
-                return f"src{number} moves floats between lanes, which only a broadcast may"
+        if keeps_lanes and places and dst_places and places != dst_places and source.type is dst.type:
+            return f"src{number} moves floats between lanes, which only a broadcast may"
     return None
 
 
-@lru_cache(maxsize=1 << 15)
-def _operand_fault(operand: Register, lanes: int, grf_size: int) -> str | None:
-    if operand.file is not File.GRF:
-        return None
-    size = operand.type.size
-    if operand.offset % size or operand.offset >= grf_size:
+@lru_cache(maxsize=1 << 14)
+def _layout(operand: Operand, lanes: int, grf_size: int) -> _Layout:
+    if isinstance(operand, Immediate) or operand.file is not File.GRF:
+        return _Layout()
+    return _layout_in_r0(operand._replace(number=0), lanes, grf_size)
+
+
+@lru_cache(maxsize=1 << 12)
+def _layout_in_r0(operand: Register, lanes: int, grf_size: int) -> _Layout:
+    offsets = [operand.offset + operand.element(lane) * operand.type.bits // 8 for lane in range(lanes)]
+    fault = _operand_fault(operand, offsets, grf_size)
+    if operand.type not in _FLOAT_PIPE_TYPES or len(set(offsets)) == 1:
+        return _Layout(fault)
+    return _Layout(fault, bytes(offset % grf_size for offset in offsets))
+
+
+def _operand_fault(operand: Register, offsets: list[int], grf_size: int) -> str | None:
+    registers = [offset // grf_size for offset in offsets]
+    if operand.offset % operand.type.size or operand.offset >= grf_size:
         return f"starts at byte {operand.offset} of its register"
-    if operand.width > lanes:
-        return f"has rows of {operand.width} in an instruction of {lanes} lanes"
-    if (count := region_span(operand, lanes, grf_size).registers.bit_count()) > 2:
-        return f"spans {count} registers, and two is the most"
-    for lane in range(0, lanes, operand.width) if operand.width > 1 else ():
-        first, last = (operand.offset + operand.element(i) * size for i in (lane, lane + operand.width - 1))
-        if first // grf_size != last // grf_size:
-            return "has a row that crosses into the next register"
+    if operand.width > len(offsets):
+        return f"has rows of {operand.width} in an instruction of {len(offsets)} lanes"
+    if max(registers) > 1:
+        return f"spans {max(registers) + 1} registers, and two is the most"
+    if registers[:: operand.width] != registers[operand.width - 1 :: operand.width]:
+        return "has a row that crosses into the next register"
     return None
-
-
-@lru_cache(maxsize=1 << 15)
-def _lane_places(operand: Register, lanes: int, grf_size: int) -> bytes:
-    """The byte of its register at which each lane lies. A broadcast has none."""
-    elements = [operand.element(lane) for lane in range(lanes)]
-    if not any(elements):
-        return b""
-    return bytes((operand.offset + element * operand.type.size) % grf_size for element in elements)
 
 
 def length_fault(instruction: Instruction, message: Message, grf_size: int) -> str | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Final, NamedTuple
 
-from gpujit.isa.footprint import MATH_UNIT, Footprint
+from gpujit.isa.footprint import SYSTOLIC_UNIT, Footprint
 from gpujit.isa.instruction import Immediate, Instruction, Opcode, Pipe, TokenUse
 from gpujit.isa.kernel import MachineKernel
 
@@ -24,7 +24,11 @@ _DEPTHS: Final = {
     Pipe.LONG: 15,
     Pipe.MATH: 19,
 }
-_NO_TOKEN: Final = -1  # nothing can wait for its holder
+_ALL_PIPES: Final = Pipe.ALL  # looking up a member of an enum is slow
+_EVERY_TOKEN: Final = (1 << 32) - 1
+_NO_TOKEN: Final = 32  # nothing can wait for its holder
+_WAITS_FOR_SETS: Final = (Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR)
+_READING_IN_ORDER: Final = frozenset({SYSTOLIC_UNIT, "ugm", "slm", "dc0", "dc1", "gtwy"})
 
 
 class Hazard(NamedTuple):
@@ -93,6 +97,33 @@ def _successors(last: Instruction, following: int) -> tuple[int, ...]:
     return (following, *last.targets)
 
 
+def _always_runs(instruction: Instruction) -> bool:
+    return instruction.no_mask and instruction.predicate is None
+
+
+def _taken_token(instruction: Instruction) -> int:
+    _, _, token, use = instruction.scoreboard
+    return token if token is not None and use is TokenUse.SET else _NO_TOKEN
+
+
+def _awaited_tokens(instruction: Instruction) -> tuple[int, int]:
+    """A bit for each token whose holder has then read its sources, and for each whose holder is over."""
+    _, _, token, use = instruction.scoreboard
+    sources = results = 0
+    # Taking a token waits for its last holder, unless a mask cancels the instruction.
+    if token is not None and (use or _always_runs(instruction)):
+        sources = 1 << token
+        results = 0 if use is TokenUse.SOURCE else sources
+    if instruction.opcode in _WAITS_FOR_SETS:
+        chosen = next(
+            (mask.bits for mask in instruction.sources if isinstance(mask, Immediate)), _EVERY_TOKEN
+        )
+        sources |= chosen
+        if instruction.opcode is Opcode.SYNC_ALLWR:
+            results |= chosen
+    return sources, results
+
+
 class _Thread:
     """What is unfinished, within one basic block."""
 
@@ -132,7 +163,7 @@ class _Thread:
             distance, awaited_pipe, token, _ = instruction.scoreboard
             if distance:
                 self._wait_for_distance(awaited_pipe, pipe, distance)
-            if token is not None or instruction.dst is None:
+            if token is not None or (instruction.dst is None and self.holders):
                 self._wait_for_tokens(instruction)
 
             writes = write.registers
@@ -167,38 +198,31 @@ class _Thread:
             del queue[0]
 
     def _wait_for_distance(self, awaited: Pipe, own: Pipe | None, distance: int) -> None:
-        if awaited is Pipe.ALL or Pipe.ALL in self.queues:  # XeLP has only that one
+        if awaited is _ALL_PIPES or _ALL_PIPES in self.queues:  # XeLP has only that one
             for pipe in list(self.queues):
                 self._retire(pipe, distance)
         elif (chosen := awaited or own) in self.queues:
             self._retire(chosen, distance)
 
     def _wait_for_tokens(self, instruction: Instruction) -> None:
-        _, _, token, use = instruction.scoreboard
-        # Taking a token waits for its last holder, unless a mask can cancel the instruction.
-        is_sure = instruction.no_mask and instruction.predicate is None
-        if token is not None and (use is not TokenUse.SET or is_sure):
-            self._release(token, sources_only=use is TokenUse.SOURCE)
-        if instruction.opcode in (Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR):
-            mask = next((source.bits for source in instruction.sources if isinstance(source, Immediate)), -1)
-            for held in list(self.holders):
-                if held != _NO_TOKEN and mask >> held & 1:
-                    self._release(held, sources_only=instruction.opcode is Opcode.SYNC_ALLRD)
+        sources, results = _awaited_tokens(instruction)
+        while sources:
+            token = sources.bit_length() - 1
+            sources ^= 1 << token
+            if token in self.holders:
+                self._release(token, sources_only=not results >> token & 1)
 
     def _release(self, token: int, *, sources_only: bool) -> None:
-        holders = self.holders.pop(token, None)
-        if holders and sources_only:
-            writers = {index: False for index in holders if self.prints[index].write.registers}
-            if writers:
-                self.holders[token] = writers
+        holders = self.holders.pop(token)
+        if sources_only and (writers := [index for index in holders if self.prints[index].write.registers]):
+            self.holders[token] = dict.fromkeys(writers, False)
 
     def _issue(self, index: int, instruction: Instruction) -> None:
         self.chain.append(index)
-        _, _, token, use = instruction.scoreboard
-        has_token = token is not None and use is TokenUse.SET
-        if has_token or "Atomic" not in instruction.options:
+        token = _taken_token(instruction)
+        if token != _NO_TOKEN or "Atomic" not in instruction.options:
             for member in self.chain:
-                self._hold(token if token is not None and has_token else _NO_TOKEN, member, is_reading=True)
+                self._hold(token, member, is_reading=True)
             self.chain.clear()
 
     def _hold(self, token: int, index: int, is_reading: bool) -> None:
@@ -234,7 +258,30 @@ class _Thread:
         write = now.write
         if write.overlaps(before.write):
             raise _HazardFound(Hazard(index, earlier, True, True, write.registers & before.write.registers))
-        reads_in_order = now.unit == before.unit and now.unit not in ("", MATH_UNIT)
-        for span in before.reads if is_reading and not reads_in_order else ():
-            if span.overlaps(write):
+        if not is_reading or (now.unit == before.unit and now.unit in _READING_IN_ORDER):
+            return
+        for span in before.reads:
+            if span.overlaps(write) and self._may_be_reading(earlier, index):
                 raise _HazardFound(Hazard(index, earlier, True, False, write.registers & span.registers))
+
+    def _may_be_reading(self, earlier: int, index: int) -> bool:
+        """Not if every path waits for a later instruction of its unit. Few kernels rely on that."""
+        unit = self.prints[earlier].unit
+        if unit not in _READING_IN_ORDER:
+            return True
+        fewest: dict[int, int] = {}  # the tokens that stand for `earlier` at an instruction, on all paths
+        paths = [(earlier + 1, 1 << _taken_token(self.instructions[earlier]))]
+        while paths:
+            at, tokens = paths.pop()
+            if at == len(self.instructions) or _awaited_tokens(self.instructions[at])[0] & tokens:
+                continue
+            if at == index:
+                return True
+            if at in fewest and not fewest[at] & ~tokens:
+                continue
+            tokens = fewest[at] = fewest.get(at, tokens) & tokens
+            instruction = self.instructions[at]
+            if self.prints[at].unit == unit:
+                tokens |= 1 << _taken_token(instruction)
+            paths += [(successor, tokens) for successor in _successors(instruction, at + 1)]
+        return False

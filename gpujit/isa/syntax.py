@@ -55,7 +55,7 @@ _BLOCK: Final = re.compile(r"(?:null|r(?P<first>\d+))(?:-r(?P<last>\d+)|:(?P<len
 _OPTIONS: Final = frozenset({"Atomic", "AccWrEn", "EOT", "Fwd", "NoAccSBSet", "Serialize"})
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 13)
 def parse_instruction(line: str, arch: Arch) -> Instruction:
     """A branch comes back with the numbers of its labels for targets."""
     try:
