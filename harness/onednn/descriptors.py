@@ -76,7 +76,7 @@ class Description:
             self.operands["sround_seed"] = Operand(Arg.ROUNDING_SEED, self._describe((1,), "s32", "a"))
         for tensor in ("src", "wei", "dst"):
             for kind in _QUANTIZATIONS:
-                if quantization := getattr(given, f"{tensor}_{kind}"):
+                if quantization := given.quantization.get(f"{tensor}_{kind}"):
                     self._quantize(attrs, tensor, kind, quantization)
         if given.post_ops:
             self._call("primitive_attr_set_post_ops", attrs, self._post_ops())
@@ -119,8 +119,8 @@ def _masked(shape: tuple[int, ...], mask: int) -> tuple[int, ...]:
     return tuple(size if mask >> dim & 1 else 1 for dim, size in enumerate(shape))
 
 
-def _propagation(problem: Problem) -> int:
-    return enums.INFERENCE if problem.direction is Direction.FWD_I else enums.TRAINING
+def _propagation(direction: Direction) -> int:
+    return enums.INFERENCE if direction is Direction.FWD_I else enums.TRAINING
 
 
 def _weighted(name: str, algorithm: int, problem: WeightedProblem, layouts: Layouts) -> Call:
@@ -130,7 +130,7 @@ def _weighted(name: str, algorithm: int, problem: WeightedProblem, layouts: Layo
         return f"{name}_backward_data", [algorithm, src, wei, dst, *vectors, no_hint]
     if problem.direction.is_backward_weights:
         return f"{name}_backward_weights", [algorithm, src, wei, bia, dst, *vectors, no_hint]
-    return f"{name}_forward", [_propagation(problem), algorithm, src, wei, bia, dst, *vectors]
+    return f"{name}_forward", [_propagation(problem.direction), algorithm, src, wei, bia, dst, *vectors]
 
 
 def _convolution(problem: WeightedProblem, layouts: Layouts) -> Call:
@@ -144,7 +144,7 @@ def _deconvolution(problem: WeightedProblem, layouts: Layouts) -> Call:
 def _pooling(problem: PoolProblem, layouts: Layouts) -> Call:
     if not problem.direction.is_forward:
         raise LibraryError("backward pooling has no generated kernel", Outcome.UNIMPLEMENTED)
-    kinds = _propagation(problem), enums.POOLINGS[problem.alg]
+    kinds = _propagation(problem.direction), enums.POOLINGS[problem.alg]
     return "pooling_forward", [
         *kinds,
         layouts["src"],

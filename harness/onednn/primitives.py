@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Final
 
 from gpujit.hw import Arch, Gpu
@@ -87,9 +87,7 @@ def _forget_processes() -> None:
 
 def _host_scalars(problem: Problem) -> dict[str, bytes]:
     """Encoded here, so that the child need not import NumPy."""
-    attrs = {field.name: getattr(problem.attrs, field.name) for field in fields(problem.attrs)}
-    given = {name: q for name, q in attrs.items() if isinstance(q, Quantization) and q.host_scalar}
-    return {name: _encoded(scalar) for name, scalar in given.items()}
+    return {name: _encoded(given) for name, given in problem.attrs.quantization.items() if given.host_scalar}
 
 
 def _encoded(scalar: Quantization) -> bytes:
