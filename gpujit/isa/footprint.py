@@ -113,17 +113,26 @@ def _footprint(instruction: Instruction, arch: Arch, grf_size: int, is_listed: b
         reads = [region_span(source, lanes, grf_size) for source in sources]
         if write is NOTHING and dst.file is File.NULL and opcode is Opcode.MOV and not instruction.condition:
             reads = []  # nGEN's way round a fault of XeHPC's: it drops the value, which may be stale
-        # nGEN works out a listing's waits apart from the binary's, and there it takes immediates for bytes.
-        types = [
-            TYPES["ub"] if is_listed and isinstance(source, Immediate) else source.type
-            for source in sources[:2]
-        ]
+        types = [source.type for source in sources[:2]]
+        if is_listed:
+            write, types = _as_listed(write, sources, grf_size)
         pipe = _pipe(arch, opcode, dst.file, dst.type, *types)
         unit = "" if pipe else MATH_UNIT
     registers_read = 0
     for span in reads:
         registers_read |= span.registers
     return Footprint(reads, write, registers_read, pipe, unit)
+
+
+def _as_listed(write: Span, sources: tuple[Operand, ...], grf_size: int) -> tuple[Span, list[Type]]:
+    """nGEN works out a listing's waits apart from the binary's, with two oversights that no GPU meets.
+
+    It misses what a destination spills from the middle of one register into the next, and takes
+    immediates for bytes. A listing is held only to the waits that follow from that.
+    """
+    if offset := write.start % grf_size:
+        write = write._replace(bytes=write.bytes % (1 << grf_size - offset))
+    return write, [TYPES["ub"] if isinstance(source, Immediate) else source.type for source in sources[:2]]
 
 
 @cache
