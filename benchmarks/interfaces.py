@@ -25,7 +25,9 @@ from tabulate import tabulate
 
 from benchmarks.measure import GPUJIT, Usage, run_command, start
 from harness.logs.catalog import BUNDLED_REFERENCES
-from harness.sweep.run_folder import RESULTS, Manifest, RunWriter, load_run
+from harness.sweep.run import Manifest
+from harness.sweep.run_folder import RESULTS, load_run
+from harness.sweep.run_writer import RunWriter
 
 PYTEST: Final = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
 SMALL: Final = "--gpu xe3 --conv --dir=BWD_WB mb2ic16ih7oc16kh3"

@@ -33,7 +33,7 @@ from harness.logs.catalog import bundled_logs, find_logs
 from harness.logs.records import read_blocks
 from harness.report.text import terminal_table
 from harness.status import Status
-from harness.sweep.cases import Case, Mode, flops, log_cases, numbered, plan_run
+from harness.sweep.cases import Case, Mode, log_cases, numbered, plan_run
 from harness.sweep.check import Settings
 from harness.sweep.result import Result
 from harness.sweep.runner import Runner
@@ -132,7 +132,7 @@ def shrinking(names: Sequence[str]) -> None:
         with planted(name):
             member = investigation().explain(suspect_of(case))
         seconds, shrunk = time.monotonic() - start, member.reduced
-        found = (flops(shrunk.smallest.problem), shrunk.tried, shrunk.is_minimal) if shrunk else ("passes",)
+        found = (shrunk.smallest.problem.flops, shrunk.tried, shrunk.is_minimal) if shrunk else ("passes",)
         rows.append((name, is_named(name, member.diagnosis.finding), seconds, case.flops, *found))
         click.echo(name, err=True)
     headers = "fault in", "right stage", "seconds", "FLOP before", "FLOP after", "cases tried", "minimal"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final, Protocol
 
 from gpujit.hw import Gpu
@@ -10,7 +10,7 @@ from gpujit.ir.interning import building
 from gpujit.kernel import Kernel
 from gpujit.lowering import lower
 from gpujit.passes.pipeline import Edit
-from gpujit.problem import Primitive, Problem
+from gpujit.problem import ConvProblem, Primitive, Problem
 
 
 class Builder(Protocol):
@@ -61,6 +61,15 @@ def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit
     with building():
         kernel = builder.build(lowered, gpu, cfg)
         return builder.build(lowered, gpu, kernel.cfg, edits) if edits else kernel
+
+
+def legal_tilings(problem: Problem, gpu: Gpu, cfg: str = "") -> Iterator[str]:
+    """Our tiler's choices, the best first. Only the first generator of convolutions has any to offer."""
+    from gpujit.conv import builder
+
+    lowered = lower(problem).problem
+    if isinstance(lowered, ConvProblem) and lowered.primitive is Primitive.CONV:
+        yield from builder.legal_tilings(lowered, gpu, cfg)
 
 
 def check_cfg(problem: Problem, cfg: str) -> None:

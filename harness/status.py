@@ -1,17 +1,28 @@
 """The verdict on a problem's results, in benchdnn's words."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
 class Status(StrEnum):
-    PASSED = "PASSED"
+    """From worst to best. One that says nothing comes last, so that it hides no verdict."""
+
     FAILED = "FAILED"
-    MISTRUSTED = "MISTRUSTED"
-    SKIPPED = "SKIPPED"
     UNIMPLEMENTED = "UNIMPLEMENTED"
     INVALID_ARGUMENTS = "INVALID_ARGUMENTS"
+    MISTRUSTED = "MISTRUSTED"
+    PASSED = "PASSED"
+    SKIPPED = "SKIPPED"
     LISTED = "LISTED"
 
     @property
     def is_failure(self) -> bool:
         return self in (Status.FAILED, Status.UNIMPLEMENTED, Status.INVALID_ARGUMENTS)
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self is Status.PASSED or self.is_failure
+
+
+def worst(statuses: Iterable[Status]) -> Status | None:
+    return min(statuses, key=list(Status).index, default=None)

@@ -7,6 +7,7 @@ import pytest
 
 from harness.corpus import parse_entry, read_entries
 from harness.report.known_failures import KnownFailures
+from harness.report.review import Excuses
 from harness.status import Status
 from harness.sweep.cases import plan_run
 from harness.sweep.check import check_case
@@ -47,4 +48,4 @@ def test_the_known_failures_are_those_of_the_edge_cases_with_zero_points():
     failures = [result for result in map(check_case, plan_run(entries, ["xelp"], refs=None)) if result.failed]
 
     assert len(failures) == path.read_text().count("--gpu ")
-    assert all(map(KnownFailures(path).reason_for, failures))
+    assert all(map(Excuses(KnownFailures(path)).reason_for_all, failures))

@@ -15,7 +15,8 @@ from harness.corpus import format_problem
 from harness.corpus import generate as generator
 from harness.corpus.reader import MAX_PROBLEMS
 from harness.sweep.coverage import FEATURES
-from harness.sweep.run_folder import load_run, merge_runs
+from harness.sweep.run import merge_runs
+from harness.sweep.run_folder import load_run
 
 _RARE_SHARE: Final = 0.02
 

@@ -10,35 +10,37 @@ import click
 
 from gpujit.compile import build_kernel
 from gpujit.errors import BadConfig, Declined, OverBudget, PassError, Unimplemented
-from gpujit.hw import GPUS
+from gpujit.hw import find_gpu
 from gpujit.ir.printer import format_stmt
 from gpujit.stages import FINAL_STAGE, find_stage
 from harness.cli import options
+from harness.cli.terminal import warn
 from harness.corpus import read_entries
 from harness.sweep.cases import DEFAULT_GPU
 
 
 @click.command(context_settings=options.TAKES_BENCHDNN_ARGS)
-@click.option(
-    "--gpu", type=click.Choice(list(GPUS), case_sensitive=False), default=DEFAULT_GPU, show_default=True
-)
+@click.option("--gpu", default=DEFAULT_GPU, show_default=True, help="One GPU or product.")
 @options.cfg
 @click.option("--after", metavar="STAGE", help="An index from 0, or a pass: simplify_pass, simplify_pass#2.")
 @click.option("--annotate", is_flag=True, help="Add what oneDNN's printer leaves out, as @{...}.")
-@click.option("--refs", multiple=True, hidden=True, expose_value=False)  # comes with pasted lines
+@options.ignored("--refs", "--onednn", "--only", "--libdnnl", "--seed", "--memory", "--timeout")
+@click.option("--require-refs", is_flag=True, hidden=True, expose_value=False)
 @options.benchdnn_args
 def ir(gpu: str, cfg: str, after: str | None, annotate: bool, args: Sequence[str]) -> None:
     """Print one problem's IR in oneDNN's syntax; by default the final kernel."""
-    entries = list(islice(read_entries(args, options.warn), 2))
+    entries = list(islice(read_entries(args, warn), 2))
     if len(entries) != 1:
         raise click.UsageError(f"give one problem, not {'several' if entries else 'none'}")
     entry = entries[0]
-    if (gpu := entry.gpu.lower() or gpu) not in GPUS:
-        raise click.UsageError(f"give one GPU of {', '.join(GPUS)}, not '{gpu}'")
+    try:
+        device = find_gpu(entry.gpu or gpu)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--gpu") from None
     try:
         if entry.status:
             raise Declined(entry.reason)
-        kernel = build_kernel(entry.problem, GPUS[gpu], entry.cfg or cfg)
+        kernel = build_kernel(entry.problem, device, entry.cfg or cfg)
     except (Declined, Unimplemented, OverBudget, PassError) as error:
         click.echo(f"no kernel: {error}", err=True)
         sys.exit(1)

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import click
 
+from harness.cli.terminal import say
 from harness.errors import InputError
 
 # Each is imported only when it runs, which keeps start-up short.
@@ -19,6 +20,7 @@ _COMMANDS: Final = {
     "ir": "ir",
     "triage": "triage",
     "report": "report",
+    "accept": "report",
     "generate": "generate",
     "record": "record",
 }
@@ -38,11 +40,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(error, err=True)
+            say(str(error), err=True)
         except BrokenPipeError:
             raise
         except OSError as error:
-            click.echo(f"{error.filename or 'gpujit'}: error: {error.strerror or error}", err=True)
+            say(f"{error.filename or 'gpujit'}: error: {error.strerror or error}", err=True)
         ctx.exit(2)
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 
 from harness.cli import options
+from harness.cli.terminal import warn
 from harness.corpus import read_entries
-from harness.report.tables import counts_line
-from harness.report.text import printable
+from harness.report.summary import counts_line, printable
 from harness.status import Status
 from harness.sweep.recording import Recorder
 
@@ -43,7 +43,7 @@ from harness.sweep.recording import Recorder
 @options.benchdnn_args
 def record(benchdnn: Path, out: Path, timeout: float, cfg: str, args: Sequence[str]) -> None:
     """Run benchdnn on each problem and store oneDNN's logs for --refs."""
-    entries = {(entry.problem, entry.cfg, entry.reason): entry for entry in read_entries(args, options.warn)}
+    entries = {(entry.problem, entry.cfg, entry.reason): entry for entry in read_entries(args, warn)}
     if not entries:
         raise click.UsageError("there is no problem to record")
     out.mkdir(parents=True, exist_ok=True)

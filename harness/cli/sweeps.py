@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from gpujit.stages import FINAL_STAGE, find_stage
 from harness.cli import options
 from harness.cli.session import SweepOptions, list_problems, sweep
+from harness.cli.terminal import warn
 from harness.corpus import Entry, read_entries
 from harness.logs.catalog import LogRef, find_logs
 from harness.logs.kernel_log import FIRST_PASSES
-from harness.sweep.cases import Mode, cases_against, log_cases, plan_run
-from harness.sweep.check import Settings
+from harness.sweep.cases import Case, Mode, cases_against, log_cases, plan_run
 from harness.sweep.coverage import PASSES
+from harness.sweep.libraries import find_libraries
+from harness.sweep.result import Witness
 from harness.sweep.runner import all_cores
+from harness.sweep.settings import Settings
 
 
 def _tiling_count(text: str) -> int:
@@ -40,6 +43,8 @@ def _tiling_count(text: str) -> int:
 @click.option(
     "--tilings", type=_tiling_count, metavar="N|all", help="Check this many of our tiler's choices."
 )
+@options.onednn
+@options.only
 @options.values
 @options.sweep
 @options.benchdnn_args
@@ -48,10 +53,8 @@ def run(
     cfg: str,
     refs: Sequence[Path],
     no_refs: bool,
-    require_refs: bool,
     tilings: int | None,
-    libdnnl: Path | None,
-    seed: int,
+    onednn: Sequence[str],
     args: Sequence[str],
     **rest: Any,
 ) -> None:
@@ -61,17 +64,26 @@ def run(
     """
     entries: list[Entry] | None = None
     if not all(arg.startswith("--mode=") for arg in args):
-        entries = list(read_entries(args, options.warn))
+        entries = list(read_entries(args, warn))
     elif not refs:
-        entries = list(read_entries([*args, "--batch=smoke"], options.warn))
+        entries = list(read_entries([*args, "--batch=smoke"], warn))
     elif args and args[-1].upper() == "--MODE=L":
-        logged = {log.entry.problem: log.entry for log in find_logs(refs, options.warn) if log.entry}
+        logged = {log.entry.problem: log.entry for log in find_logs(refs, warn) if log.entry}
         entries = [replace(entry, listed=True, repro=f"--mode=L {entry.repro}") for entry in logged.values()]
     if entries and all(entry.listed for entry in entries) and not rest["out"]:
         list_problems(entries)
-    logs, cores = None if no_refs and not refs else refs, rest["jobs"] or all_cores()
-    cases = plan_run(entries, gpus or (), cfg, logs, tilings or 0, options.warn, cores)
-    sweep(cases, Settings(libdnnl, seed, require_refs), SweepOptions(**rest))
+    if rest["only"] is Witness.ONEDNN and not (onednn or refs):
+        raise click.UsageError("--only onednn needs --onednn, or logs in --refs")
+    logs = None if no_refs and not refs else refs
+    cores = rest["jobs"] or all_cores()
+    cases = plan_run(entries, gpus or (), cfg, logs, tilings or 0, warn, cores, find_libraries(onednn))
+    _sweep(cases, rest, from_logs=entries is None)
+
+
+def _sweep(cases: Sequence[Case], given: dict[str, Any], from_logs: bool = True) -> NoReturn:
+    """`given` has the command's remaining options, which are those of `Settings` and of `SweepOptions`."""
+    settings = {spec.name: given.pop(spec.name) for spec in fields(Settings) if spec.name in given}
+    sweep(cases, Settings(**settings), SweepOptions(**given), from_logs)
 
 
 @click.command()
@@ -92,12 +104,12 @@ def diff(per_pass: bool, against: Sequence[Path], paths: Sequence[Path], **rest:
     """
     if per_pass and against:
         raise click.UsageError("--per-pass runs our passes, so it does not go with --against")
-    logs = find_logs(paths, options.warn)
+    logs = find_logs(paths, warn)
     if against:
-        cases = cases_against(logs, find_logs(against, options.warn))
+        cases = cases_against(logs, find_logs(against, warn), paths, against)
     else:
         cases = log_cases(Mode.PER_PASS if per_pass else Mode.DIFF, logs)
-    sweep(cases, Settings(), SweepOptions(**rest))
+    _sweep(cases, rest)
 
 
 def _check_stage(stage: str, logs: Sequence[LogRef]) -> None:
@@ -115,13 +127,13 @@ def _check_stage(stage: str, logs: Sequence[LogRef]) -> None:
 @options.values
 @options.sweep
 @options.logs
-def replay(stage: str, libdnnl: Path | None, seed: int, paths: Sequence[Path], **rest: Any) -> None:
+def replay(stage: str, paths: Sequence[Path], **rest: Any) -> None:
     """Simulate oneDNN's own kernels from the logs and compare the results.
 
     `-` is standard input, and FILE#N is the Nth kernel of a file.
     """
-    logs = list(find_logs(paths, options.warn))
+    logs = list(find_logs(paths, warn))
     stage = "" if stage == FINAL_STAGE else stage
     if stage not in ("", "all"):
         _check_stage(stage, logs)
-    sweep(log_cases(Mode.REPLAY, logs, stage), Settings(libdnnl, seed), SweepOptions(**rest))
+    _sweep(log_cases(Mode.REPLAY, logs, stage), rest)

@@ -14,10 +14,11 @@ from typing import Final
 import click
 
 from harness.cli import options
+from harness.cli.terminal import warn
 from harness.corpus import read_entries
 from harness.corpus.batch import split_comment
 from harness.logs.catalog import find_logs
-from harness.report.text import printable
+from harness.report.summary import printable
 from harness.sweep.cases import Mode, log_cases, plan_run
 from harness.sweep.check import Settings
 from harness.sweep.run_folder import RESULTS, load_run
@@ -74,7 +75,7 @@ def _unpasted(args: Sequence[str]) -> list[str]:
     type=click.Path(file_okay=False, path_type=Path),
     help=f"Where to write {MARKDOWN} and {JSON}; by default the run folder, if CASE is one.",
 )
-@click.option("--stage", hidden=True, expose_value=False)  # these come with pasted lines
+@options.ignored("--stage", "--timeout")
 @click.option("--require-refs", is_flag=True, hidden=True, expose_value=False)
 @click.option("--per-pass", is_flag=True, hidden=True, expose_value=False)
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED, metavar="CASE")
@@ -87,6 +88,7 @@ def triage(
     no_refs: bool,
     libdnnl: Path | None,
     seed: int,
+    memory: int | None,
     jobs: int | None,
     time_budget: float,
     out: Path | None,
@@ -102,24 +104,24 @@ def triage(
     folder = _run_folder(paths[0]) if len(paths) == 1 else None
     if folder:
         run = load_run(paths[0])
-        suspects = list(suspects_of(run.results, options.warn))
+        suspects = list(suspects_of(run.results, warn))
         recorded = _options_of(run.manifests[0].command)
         if ctx.get_parameter_source("seed") is click.core.ParameterSource.DEFAULT:
             seed = int(recorded["--seed"]) if recorded.get("--seed", "").isdecimal() else 0
         if not libdnnl and "--libdnnl" in recorded:
-            options.warn(
-                f"the run used --libdnnl {printable(recorded['--libdnnl'])}, and this triage does not"
-            )
+            warn(f"the run used --libdnnl {printable(recorded['--libdnnl'])}, and this triage does not")
     elif paths:
-        suspects = list(map(suspect_of, log_cases(Mode.REPLAY, find_logs(paths, options.warn))))
+        suspects = list(map(suspect_of, log_cases(Mode.REPLAY, find_logs(paths, warn))))
     else:
-        entries = read_entries(args, options.warn)
-        cases = plan_run(entries, gpus or (), cfg, None if no_refs and not refs else refs, warn=options.warn)
+        entries = read_entries(args, warn)
+        cases = plan_run(entries, gpus or (), cfg, None if no_refs and not refs else refs, warn=warn)
         suspects = list(map(suspect_of, cases))
     if not suspects and not folder:
         raise click.UsageError("CASE holds no problem")
 
-    investigation = Investigation(Settings(libdnnl, seed), jobs or all_cores(), time_budget, _show_progress)
+    investigation = Investigation(
+        Settings(libdnnl, seed, memory=memory), jobs or all_cores(), time_budget, _show_progress
+    )
     if len(suspects) == 1 and not folder:
         member = investigation.explain(suspects[0])
         causes = [Cause(place_of(member.diagnosis), [member])] * (member.diagnosis.blame is not Blame.NOBODY)

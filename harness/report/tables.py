@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from gpujit import ONEDNN_VERSION
 from harness.compare.structure import Structure
-from harness.report.review import Review, group_by_cause
+from harness.report.causes import group_by_cause
+from harness.report.review import Review
 from harness.status import Status
 from harness.sweep import coverage
 from harness.sweep.result import Result
@@ -32,51 +32,40 @@ _VERDICT_COLUMNS: Final[dict[str, Callable[[Result], bool]]] = {
 }
 
 
-def summary_line(results: Sequence[Result]) -> str:
-    return counts_line([result.status for result in results])
-
-
-def counts_line(statuses: Sequence[Status]) -> str:
-    """benchdnn's last line, in which `failed` includes the unimplemented and the invalid."""
-    counts = Counter(status.lower() for status in statuses)
-    counts["failed"] = sum(status.is_failure for status in statuses)
-    names = ("passed", "skipped", "mistrusted", "unimplemented", "invalid_arguments", "failed", "listed")
-    return " ".join([f"tests:{len(statuses)}", *(f"{name}:{counts[name]}" for name in names)])
-
-
-def facts(review: Review) -> list[str]:
-    """What a reader must know before trusting the tables."""
-    run = review.run
-    lines = [f"Reference: {name}" for name in sorted({result.reference for result in run.results} - {""})]
-    versions = Counter(result.log_version for result in run.results if result.log_version)
-    for version, count in sorted(versions.items()):
-        differs = (
-            "" if version == ONEDNN_VERSION else f"; the versions differ: gpujit follows v{ONEDNN_VERSION}"
-        )
-        lines.append(f"Logs: oneDNN v{version}, {count} case(s){differs}")
-    if unseen := sum(not result.status.is_failure for result in review.failures):
-        lines.append(
-            f"Diverged: {unseen} case(s) fail the run on structure alone; `failed:` does not count them"
-        )
-    if noted := sum(bool(result.notes) for result in run.results):
-        lines.append(f"Notes: {noted} case(s) have a note, listed in report.md")
-    if run.unfinished:
-        lines.append(f"Unfinished: {run.unfinished} case(s) have no result; --resume checks them")
-    if run.missing_shards:
-        lines.append(f"Shards not in this report: {', '.join(run.missing_shards)}")
-    if not any(result.checked for result in run.results):
-        lines.append("Nothing was checked")
-    return lines
-
-
 def main_tables(review: Review) -> list[Table]:
-    results = review.run.results
-    tables = [_summary(results), _per_pass(results), *_comparisons(review), _skips(results)]
-    tables += [
-        _causes(review.failures),
-        _listing("New failures" if review.has_baseline else "Failures", review.failures),
+    """The terminal shows these in order, so what makes the run red comes last."""
+    tables = [
+        *count_tables(review),
+        *change_tables(review),
+        _listing("Still failing", review.still_failing),
+        _with_reasons("Expected failures", "known reason", review.expected),
+        lost_table(review),
+        _causes(review),
+        _listing("Unfixed regressions", [each for each in review.failures if each.id in review.unfixed]),
+        _listing(
+            "New failures" if review.baseline else "Failures",
+            [each for each in review.failures if each.id not in review.unfixed],
+        ),
     ]
     return [table for table in tables if table.rows]
+
+
+def count_tables(review: Review) -> list[Table]:
+    results = review.run.results
+    return [_summary(results), _per_pass(results), _skips(results)]
+
+
+def change_tables(review: Review) -> list[Table]:
+    return [
+        _listing("Fixed", review.fixed),
+        _with_reasons("Known failures that now pass", "known reason", review.now_passing),
+        _listing("Changed kernels", review.changed),
+        _listing("No longer checked", review.no_longer_checked),
+    ]
+
+
+def lost_table(review: Review) -> Table:
+    return _with_reasons("Lost checks", "reason", review.lost)
 
 
 def detail_tables(review: Review) -> list[Table]:
@@ -86,31 +75,47 @@ def detail_tables(review: Review) -> list[Table]:
         _listing("Equivalent, not identical", [r for r in results if r.structure == Structure.EQUIVALENT]),
         _listing("Mistrusted", [result for result in results if result.status is Status.MISTRUSTED]),
         _notes(results),
+        _unfinished(review),
+        _tilings(results),
         coverage_table(results),
     ]
     return [table for table in tables if table.rows]
 
 
 def case_table(results: Sequence[Result]) -> Table:
-    rows = [(r.index, r.gpu, r.status.value, r.structure or "", r.problem or r.log) for r in results]
-    return Table("Cases", ("case", "gpu", "status", "structure", "problem"), rows)
+    headers = ["case", "gpu", "status", "structure", "problem"]
+    rows = [[r.index, r.gpu, r.status.value, r.structure or "", r.problem or r.log] for r in results]
+    if any(result.onednn for result in results):
+        headers[3:3] = ["ours", "oneDNN's", "release"]
+        for row, result in zip(rows, results, strict=True):
+            row[3:3] = [result.our_status or "", result.onednn_status or "", result.onednn_version]
+    return Table("Cases", headers, rows)
 
 
 def _summary(results: Sequence[Result]) -> Table:
     structures = list(Structure) if any(result.structure for result in results) else []
-    cells: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
-        cells[result.family, result.gpu].append(result)
-    rows = [
-        (
-            *key,
-            len(members),
-            *(sum(map(counted, members)) for counted in _VERDICT_COLUMNS.values()),
-            *(sum(result.structure == structure for result in members) for structure in structures),
-        )
-        for key, members in [*sorted(cells.items()), *[(("all", ""), list(results))] * (len(cells) > 1)]
-    ]
+        groups[result.family, result.gpu].append(result)
+    lines = sorted(groups.items())
+    if len(lines) > 1:
+        lines.append((("all", ""), list(results)))
+    rows = []
+    for key, members in lines:
+        verdicts = [sum(map(counts, members)) for counts in _VERDICT_COLUMNS.values()]
+        compared = [sum(result.structure == structure for result in members) for structure in structures]
+        rows.append((*key, len(members), *verdicts, *compared))
     return Table("Summary", ("problems", "gpu", "cases", *_VERDICT_COLUMNS, *structures), rows)
+
+
+def _tilings(results: Sequence[Result]) -> Table:
+    sources = Counter(result.tiling_from for result in results if result.tiling_from)
+    return Table("Tilings", ("from", "cases"), sources.most_common())
+
+
+def _unfinished(review: Review) -> Table:
+    rows = [(case.index, case.name) for case in review.run.pending]
+    return Table("Not run", ("case", "arguments"), rows, is_listing=True)
 
 
 def _per_pass(results: Sequence[Result]) -> Table:
@@ -126,17 +131,9 @@ def _per_pass(results: Sequence[Result]) -> Table:
     return Table("Matches for each pass", ("pass", "inputs it changed", "inputs it left alone"), rows)
 
 
-def _comparisons(review: Review) -> Iterator[Table]:
-    yield _listing("Fixed", review.fixed)
-    yield _listing("Still failing", review.still_failing)
-    yield _listing("Changed kernels", review.changed)
-    yield _listing("No longer checked", review.no_longer_checked)
-    for title, pairs in (
-        ("Expected failures", review.expected),
-        ("Known failures that now pass", review.now_passing),
-    ):
-        rows = [(result.index, result.status.value, reason, result.command) for result, reason in pairs]
-        yield Table(title, ("case", "status", "known reason", "reproducer"), rows, is_listing=True)
+def _with_reasons(title: str, header: str, pairs: Sequence[tuple[Result, str]]) -> Table:
+    rows = [(result.index, result.status.value, reason, result.command) for result, reason in pairs]
+    return Table(title, ("case", "status", header, "reproducer"), rows, is_listing=True)
 
 
 def _skips(results: Sequence[Result]) -> Table:
@@ -149,8 +146,9 @@ def _notes(results: Sequence[Result]) -> Table:
     return Table("Notes", ("case", "note", "reproducer"), rows, is_listing=True)
 
 
-def _causes(failures: Sequence[Result]) -> Table:
-    rows = [(len(members), cause, members[0].command) for cause, members in group_by_cause(failures)]
+def _causes(review: Review) -> Table:
+    groups = group_by_cause(review.failures, review.unaccepted)
+    rows = [(len(members), cause, members[0].command) for cause, members in groups]
     return Table("Failures by cause", ("cases", "cause", "smallest example"), rows, is_listing=True)
 
 

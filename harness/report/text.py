@@ -8,26 +8,20 @@ from typing import Final
 from tabulate import tabulate
 
 from harness.report.review import Review
-from harness.report.tables import Table, case_table, detail_tables, facts, main_tables, summary_line
+from harness.report.summary import facts, headline, printable, summary_line
+from harness.report.tables import Table, case_table, detail_tables, main_tables
 
 MAX_TERMINAL_CASES: Final = 60
 MAX_TERMINAL_LISTING: Final = 10
 _MAX_CELL: Final = 100
 
 
-def printable(value: object) -> str:
-    """Control characters in a name or a log must not drive the terminal or break a file."""
-    return (
-        "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-        if not (text := str(value)).isprintable()
-        else text
-    )
-
-
 def terminal_report(review: Review) -> str:
-    results = review.run.results
-    tables = [case_table(results)] * (0 < len(results) <= MAX_TERMINAL_CASES) + main_tables(review)
-    return "\n\n".join([*map(terminal_table, tables), "\n".join(map(printable, facts(review)))]).strip()
+    results, tables = review.run.results, main_tables(review)
+    if 0 < len(results) <= MAX_TERMINAL_CASES:
+        tables.insert(0, case_table(results))
+    ending = "\n".join(map(printable, [*facts(review), headline(review)]))
+    return "\n\n".join([*map(terminal_table, tables), ending])
 
 
 def terminal_table(table: Table, limit: int = MAX_TERMINAL_LISTING) -> str:
@@ -46,7 +40,7 @@ def terminal_table(table: Table, limit: int = MAX_TERMINAL_LISTING) -> str:
 
 def markdown_report(review: Review) -> str:
     run = review.run
-    parts = ["# gpujit report"]
+    parts = ["# gpujit report", f"**{'Red' if review.exit_status else 'Green'}:** {headline(review)}"]
     commands = dict.fromkeys(manifest.command for manifest in run.manifests if manifest.command)
     parts.append("\n".join(f"- {line}" for line in [*map(_code, commands), *map(_escaped, facts(review))]))
     parts.append(_code(summary_line(run.results)))
@@ -56,13 +50,9 @@ def markdown_report(review: Review) -> str:
 
 
 def markdown_table(table: Table) -> str:
-    last = _code if table.is_listing else _escaped
-    rows = [
-        [*map(_escaped, row[:-1]), last(row[-1]).replace("|", "\\|" if last is _code else "|")]
-        for row in table.rows
-    ]
     if not table.is_listing:
-        return tabulate(rows, table.headers, tablefmt="github")
+        return tabulate([list(map(_escaped, row)) for row in table.rows], table.headers, tablefmt="github")
+    rows = [[*map(_escaped, row[:-1]), _code(row[-1]).replace("|", "\\|")] for row in table.rows]
     # Padding thousands of rows to the longest reason would make the file many times larger.
     return "\n".join(f"| {' | '.join(row)} |" for row in [table.headers, ["---"] * len(table.headers), *rows])
 

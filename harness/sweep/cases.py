@@ -1,41 +1,31 @@
-"""A case is one problem on one GPU with one tiling. This turns a command's inputs into cases."""
+"""Turns a command's inputs into cases: each is one problem on one GPU, with one tiling and one library."""
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cache, partial
-from hashlib import sha256
-from itertools import islice
-from math import prod
 from pathlib import Path
 from typing import Final
 
 from gpujit.compile import check_cfg
-from gpujit.errors import BadConfig, Declined, Unimplemented
-from gpujit.hw import GPUS
-from gpujit.problem import ConvProblem, Problem
-from harness.corpus import Entry, format_problem
+from gpujit.errors import BadConfig
+from gpujit.hw import GPUS, find_gpu
+from harness.corpus import Entry
 from harness.corpus.verbose import kernel_identity
 from harness.errors import COMMAND_LINE, InputError, Span
-from harness.logs.catalog import LogRef, bundled_logs, find_logs
-from harness.sweep.workers import Job, Lost, Workers
+from harness.logs.catalog import LogRef
+from harness.onednn import Library
+from harness.sweep.identity import digest
+from harness.sweep.references import References, cfg_settings, is_bundled
+from harness.sweep.result import Mode
+from harness.sweep.tilings import our_tilings
+
+__all__ = ["DEFAULT_GPU", "Case", "Mode", "cases_against", "log_cases", "numbered", "parse_gpus", "plan_run"]
 
 DEFAULT_GPU: Final = "xe2"
-_LISTING_TIMEOUT: Final = 3600.0
-
-
-class Mode(StrEnum):
-    RUN = "run"
-    DIFF = "diff"
-    PER_PASS = "diff --per-pass"
-    AGAINST = "diff --against"
-    REPLAY = "replay"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,52 +37,75 @@ class Case:
     log: LogRef | None = None
     stage: str = ""  # to replay: a stage or "all"; by default the final kernel
     index: int = 0
-    id: str = ""
+    id: str = ""  # of its content; that of its result covers the settings too
     against: LogRef | None = None  # the older log of the same problem
+    searched: tuple[str, ...] = ()  # the logs in which a partner was not found
+    library: Library | None = None  # whose GPU engine is to run it
+    cfg_is_ours: bool = False  # our tiler listed it, and no user gave it
+    is_urgent: bool = False  # it regressed before, so no time budget may leave it out
 
     @property
     def flops(self) -> int:
-        return flops(self.entry.problem) if self.entry else 0
+        return self.entry.problem.flops if self.entry else 0
 
-
-def flops(problem: Problem) -> int:
-    taps = problem.mb * prod(axis.output * axis.kernel for axis in problem.axes) * problem.ic
-    return 2 * taps * problem.oc // problem.groups if isinstance(problem, ConvProblem) else taps
+    @property
+    def is_settled(self) -> bool:
+        """Whether reading it has given the verdict, so that there is nothing to build."""
+        return self.entry is not None and (self.entry.listed or self.entry.status is not None)
 
 
 def numbered(cases: Iterable[Case]) -> list[Case]:
-    """Give each case its index, and an id that does not depend on its neighbours or on this machine."""
+    """Give each case its index, and an id that depends on neither its neighbours nor where its files lie."""
     seen: Counter[str] = Counter()
     result = []
     for index, case in enumerate(cases):
-        log_name = str(case.log).rpartition("/")[2] if case.log else ""
-        key = "|".join(
-            (case.mode, case.gpu, case.cfg, case.stage, log_name, case.entry.repro if case.entry else "")
-        )
-        seen[key] += 1
-        digest = sha256(f"{key}|{seen[key]}".encode(errors="replace")).hexdigest()[:16]
-        result.append(replace(case, index=index, id=digest))
+        content = _content(case)
+        seen[content] += 1
+        result.append(replace(case, index=index, id=digest(content, seen[content])))
     return result
+
+
+def _content(case: Case) -> str:
+    logs = [log and log.digest for log in (case.log, case.against)]
+    entry = case.entry and replace(case.entry, span=Span(COMMAND_LINE, 1), refs=())
+    library = case.library and case.library.identity
+    return digest(case.mode, case.gpu, case.cfg, case.stage, library, entry, *logs)
 
 
 def log_cases(mode: Mode, logs: Iterable[LogRef], stage: str = "") -> list[Case]:
     return numbered(Case(mode, log.entry, log.gpu, log=log, stage=stage) for log in logs)
 
 
-def cases_against(new: Iterable[LogRef], old: Iterable[LogRef]) -> list[Case]:
-    """Pairs the logs of one problem and GPU in order. A log with no partner makes a case all the same."""
+def cases_against(
+    new: Iterable[LogRef],
+    old: Iterable[LogRef],
+    new_paths: Sequence[Path] = (),
+    old_paths: Sequence[Path] = (),
+) -> list[Case]:
+    """Pairs the logs of one problem and GPU in order. A log with no partner makes a case all the same.
+
+    The paths are where the logs were found, for the reproducer of such a case.
+    """
+    new_places, old_places = (
+        tuple(str(path.absolute()) for path in paths) for paths in (new_paths, old_paths)
+    )
     unpaired: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
-    latest = {}
+    latest_old, latest_new = {}, {}
     for log in old:
         unpaired[_pairing_key(log)].append(log)
-        latest[_pairing_key(log)] = log
+        latest_old[_pairing_key(log)] = log
     cases = []
     for log in new:
-        waiting = unpaired[key := _pairing_key(log)]
-        partner = waiting.pop(0) if waiting else latest.get(key)
-        cases.append(Case(Mode.AGAINST, log.entry, log.gpu, log=log, against=partner))
-    gone = (log for logs in unpaired.values() for log in logs)
-    return numbered([*cases, *(Case(Mode.AGAINST, log.entry, log.gpu, against=log) for log in gone)])
+        latest_new[key := _pairing_key(log)] = log
+        partner = unpaired[key].pop(0) if unpaired[key] else latest_old.get(key)
+        cases.append(Case(Mode.AGAINST, log.entry, log.gpu, log=log, against=partner, searched=old_places))
+    for key, logs in unpaired.items():
+        for log in logs:
+            partner = latest_new.get(key)
+            cases.append(
+                Case(Mode.AGAINST, log.entry, log.gpu, log=partner, against=log, searched=new_places)
+            )
+    return numbered(cases)
 
 
 def _pairing_key(log: LogRef) -> Hashable:
@@ -100,38 +113,11 @@ def _pairing_key(log: LogRef) -> Hashable:
 
 
 def parse_gpus(text: str) -> list[str]:
-    names = [name for name in text.lower().replace(" ", "").split(",") if name]
-    if unknown := [name for name in names if name not in (*GPUS, "all")]:
-        raise ValueError(f"unknown GPU '{unknown[0]}': choose from {', '.join(GPUS)} or all")
-    return list(GPUS) if "all" in names else list(dict.fromkeys(names))
-
-
-class _References:
-    """The logs in `paths` by problem. No paths stand for the bundled logs, and None for no logs."""
-
-    def __init__(self, paths: Sequence[Path] | None, warn: Callable[[str], None]) -> None:
-        self.are_bundled = not paths
-        self.unidentified: list[LogRef] = []
-        self._exact: defaultdict[Problem, list[LogRef]] = defaultdict(list)
-        for log in () if paths is None else find_logs(paths, warn) if paths else bundled_logs():
-            if log.entry:
-                self._exact[log.entry.problem].append(log)
-            else:
-                self.unidentified.append(log)
-                warn(f"{log}: {log.fault}")
-        # An application's log lacks the values of scales and zero points, which do not shape the kernel.
-        self._alike: defaultdict[Hashable, list[LogRef]] = defaultdict(list)
-        for problem, logs in self._exact.items() if paths else ():
-            self._alike[kernel_identity(problem)] += logs
-
-    @property
-    def entries(self) -> list[Entry]:
-        return [logs[0].entry for logs in self._exact.values() if logs[0].entry]
-
-    def logs_of(self, problem: Problem) -> list[LogRef]:
-        return self._exact.get(problem) or (
-            self._alike.get(kernel_identity(problem), []) if self._alike else []
-        )
+    """The canonical names of a comma list of GPUs, products or `all`. Raises `ValueError`."""
+    names: list[str] = []
+    for name in filter(None, text.lower().replace(" ", "").split(",")):
+        names += GPUS if name == "all" else [find_gpu(name).name]
+    return list(dict.fromkeys(names))
 
 
 def plan_run(
@@ -142,35 +128,64 @@ def plan_run(
     tilings: int = 0,
     warn: Callable[[str], None] = warnings.warn,
     cores: int = 1,
+    libraries: Sequence[Library] = (),
 ) -> list[Case]:
     """The cases of `gpujit run`.
 
     With no `entries`, the problems are those of the logs. With no `gpus`, a problem runs on those that have
     a log of it, or else on DEFAULT_GPU. `refs` defaults to the bundled logs, and None means no logs at all.
-    `tilings` counts the choices of our tiler to check as well, -1 being all.
+    `tilings` counts the choices of our tiler to check as well, -1 being all. Each of `libraries` gets a
+    case of its own.
     """
-    references = cache(partial(_References, warn=warn))
+    references = cache(partial(References, warn=warn))
     given = references(None if refs is None else tuple(refs))
     plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
     for entry in given.entries if entries is None else entries:
         source = references(entry.refs) if entry.refs else given
-        logs = source.logs_of(entry.problem)
-        targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
-        for gpu in targets[:1] if entry.listed else targets:
-            case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
-            if entry.listed or entry.status:
-                plain.append((case, []))
-                continue
-            _check_syntax(case.cfg, entry)
-            recorded = _with_logs(case, [log for log in logs if log.gpu == gpu], source.are_bundled)
-            plain.append((case, recorded))
-    ours = _our_tilings([case for case, _ in plain], tilings, cores, warn) if tilings else {}
+        plain += _cases_of(entry, [find_gpu(name).name for name in gpus], cfg, source)
+    to_tile = {
+        index: (case.entry.problem, case.gpu, case.cfg)
+        for index, (case, _) in enumerate(plain)
+        if tilings and case.entry and not case.is_settled
+    }
+    listed = our_tilings(to_tile, tilings, cores, warn)
     cases: list[Case] = []
     for index, (case, recorded) in enumerate(plain):
-        cases += [*recorded, *(replace(case, cfg=cfg) for cfg in ours.get(index, ()))] or [case]
+        ours = [replace(case, cfg=tiling, cfg_is_ours=True) for tiling in listed.get(index, ())]
+        cases += _with_libraries(case, recorded, ours, libraries)
     if entries is None:  # the logs are the corpus, so one that cannot be read is a failure
         cases += [Case(Mode.RUN, None, log.gpu, log=log) for log in given.unidentified]
     return numbered(cases)
+
+
+def _cases_of(
+    entry: Entry, gpus: Sequence[str], cfg: str, references: References
+) -> Iterator[tuple[Case, list[Case]]]:
+    logs = references.logs_of(entry.problem)
+    targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
+    for gpu in targets[:1] if entry.listed else targets:
+        case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
+        if case.is_settled:
+            yield case, []
+            continue
+        _check_syntax(case.cfg, entry)
+        yield case, _with_logs(case, [log for log in logs if log.gpu == gpu], references.are_bundled)
+
+
+def _with_libraries(
+    plain: Case, recorded: list[Case], ours: list[Case], libraries: Sequence[Library]
+) -> Iterator[Case]:
+    if not libraries or (plain.entry and plain.entry.listed):
+        yield from [*recorded, *ours] or [plain]
+        return
+    for library in libraries:
+        # A developer build writes the log itself, which takes the place of a bundled one.
+        logged = [
+            case
+            for case in recorded
+            if not (library.is_developer_build and case.log and is_bundled(case.log))
+        ]
+        yield from (replace(case, library=library) for case in [*logged, *ours] or [plain])
 
 
 def _own_gpus(entry: Entry) -> list[str]:
@@ -192,48 +207,11 @@ def _with_logs(case: Case, logs: list[LogRef], bundled: bool) -> list[Case]:
     """A log is a reference only for the kernel that it recorded, and `--cfg` may ask for another."""
     if not case.cfg:
         return [replace(case, log=log) for log in logs]
-    recorded = {log: log.read().cfg for log in logs}
-    wanted = _settings(case.cfg).items()
-    if agreeing := [log for log in logs if wanted <= _settings(recorded[log]).items()]:
+    recorded = {log: log.read_as_logged().cfg for log in logs}
+    wanted = cfg_settings(case.cfg).items()
+    if agreeing := [log for log in logs if wanted <= cfg_settings(recorded[log]).items()]:
         return [replace(case, log=log) for log in agreeing]
-    # The user asked for these logs' tilings, but not for the bundled ones'.
-    return (
-        []
-        if bundled
-        else [replace(case, cfg=f"{cfg} {case.cfg}") for cfg in dict.fromkeys(recorded.values())]
-    )
-
-
-def _settings(cfg: str) -> dict[str, str]:
-    """`key=value` words, or the `--key value` words of a v2 descriptor. The last of a key counts."""
-    return dict(re.findall(r"([\w-]+)[= ]([^\s=]*)(?=\s|$)", cfg)) or {cfg: ""}
-
-
-def _our_tilings(
-    cases: Sequence[Case], count: int, cores: int, warn: Callable[[str], None]
-) -> dict[int, list[str]]:
-    """By the index of the case. Only building shows that a tiling fits, so workers share this out."""
-    from gpujit.conv.builder import legal_tilings
-
-    problems = {
-        index: problem
-        for index, case in enumerate(cases)
-        if case.entry and not (case.entry.listed or case.entry.status)
-        if isinstance(problem := case.entry.problem, ConvProblem) and not problem.v2
-    }
-
-    def listed(index: int, _: int) -> list[str]:
-        tilings = legal_tilings(problems[index], GPUS[cases[index].gpu], cases[index].cfg)
-        try:
-            return list(islice(tilings, count if count > 0 else None))
-        except (Declined, Unimplemented, BadConfig):
-            return []  # the plain case that remains gives the reason
-
-    found = {}
-    with closing(Workers[int, list[str]](listed, cores, memory=0)) as workers:
-        for index, answer in workers.run(Job(index, _LISTING_TIMEOUT) for index in problems):
-            if isinstance(answer, Lost):
-                warn(f"cannot list the tilings of {format_problem(problems[index])}: {answer.reason}")
-            else:
-                found[index] = answer
-    return found
+    if bundled:
+        return []
+    # The user asked for the tilings of these logs.
+    return [replace(case, cfg=f"{cfg} {case.cfg}") for cfg in dict.fromkeys(recorded.values())]

@@ -5,46 +5,23 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Final
 
 from harness.errors import InputError, Span
+from harness.sweep.formats import parse_manifests, parse_result, versioned
 from harness.sweep.result import FORMAT_VERSION, Result
+from harness.sweep.run import Manifest, Pending, Run, Standing
 
 RESULTS: Final = "results.jsonl"
 MANIFEST: Final = "run.json"
+PENDING: Final = "pending.json"
+STANDING: Final = "standing.json"
 REPORTS: Final = ("report.md", "report.html", "results.csv", "junit.xml")
 TRIAGE_REPORTS: Final = ("triage.md", "triage.json")
-
-
-@dataclass(slots=True)
-class Manifest:
-    command: str = ""
-    started: str = ""
-    planned: int = 0  # cases; more than there are results if the run was cut short
-    shard: str = ""
-    format: int = FORMAT_VERSION
-
-
-@dataclass(slots=True)
-class Run:
-    manifests: list[Manifest]  # several once runs are merged
-    results: list[Result] = field(default_factory=list)
-
-    @property
-    def unfinished(self) -> int:
-        planned = {manifest.shard or manifest.command: manifest.planned for manifest in self.manifests}
-        return max(0, sum(planned.values()) - len(self.results))
-
-    @property
-    def missing_shards(self) -> list[str]:
-        present = {manifest.shard for manifest in self.manifests if manifest.shard}
-        totals = sorted({int(shard.partition("/")[2]) for shard in present})
-        return [shard for n in totals for i in range(1, n + 1) if (shard := f"{i}/{n}") not in present]
 
 
 def new_folder() -> Path:
@@ -58,81 +35,91 @@ def new_folder() -> Path:
 
 
 def load_run(path: Path) -> Run:
-    """Read a run folder, or its results file. A last line that a kill cut short is no result."""
+    """Read a run folder, or its results file."""
     results_path = path / RESULTS if path.is_dir() else path
     if not results_path.is_file():
         raise InputError(Span(path, 1), f"not a run folder: it has no {RESULTS}")
-    results = []
-    with results_path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for number, line in enumerate(stream, 1):
-            try:
-                if line.strip():
-                    results.append(Result.from_json(line))
-            except ValueError as error:
-                if line.endswith("\n"):
-                    raise InputError(Span(results_path, number), str(error)) from None
-    return Run([_load_manifest(results_path.with_name(MANIFEST))], results)
+    folder = results_path.parent
+    results = list(_read_results(results_path))
+    own, *parts = load_manifests(folder)
+    finished = {result.id for result in results}
+    pending = [case for case in _read_pending(folder / PENDING) if case.id not in finished]
+
+    # Cases can be absent from both files: format 1 listed none as pending, and files get cut in copying.
+    own.unnamed = max(0, own.planned - len(finished) - len(pending) - sum(part.unnamed for part in parts))
+    manifests = [own, *parts] if own.unnamed or not parts else parts
+    standing = _read_standing(folder / STANDING)
+    if standing is None:
+        # It was killed before it could be held against its baseline, so it accepts nothing.
+        unreviewed = {result.id for result in results if result.failed and own.baseline}
+        standing = Standing(unreviewed)
+    return Run(manifests, results, pending, standing, is_merged=bool(parts), location=str(path))
 
 
-def _load_manifest(path: Path) -> Manifest:
+def load_manifests(folder: Path) -> list[Manifest]:
+    path = folder / MANIFEST
     try:
-        return Manifest(**json.loads(path.read_bytes())) if path.exists() else Manifest()
-    except (ValueError, TypeError) as error:
+        return parse_manifests(path.read_bytes()) if path.exists() else [Manifest()]
+    except ValueError as error:
         raise InputError(Span(path, 1), f"not the manifest of a run: {error}") from None
 
 
-def merge_runs(runs: Iterable[Run]) -> Run:
-    """A case that several runs hold counts once, with the result of the last."""
-    manifests: list[Manifest] = []
-    by_id: dict[str, Result] = {}
-    for run in runs:
-        manifests += run.manifests
-        by_id.update((result.id, result) for result in run.results)
-    return Run(manifests, sorted(by_id.values(), key=lambda result: result.index))
+def _read_results(path: Path) -> Iterator[Result]:
+    """A last line that a kill cut short is no result."""
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        for number, line in enumerate(stream, 1):
+            try:
+                if line.strip():
+                    yield parse_result(line)
+            except ValueError as error:
+                if line.endswith("\n") or not isinstance(error, json.JSONDecodeError):
+                    raise InputError(Span(path, number), str(error)) from None
 
 
-class RunWriter:
-    """Appends results so that a kill or a full disk leaves every earlier one whole."""
-
-    def __init__(self, folder: Path, manifest: Manifest, resume: bool = False) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder, path = folder, folder / RESULTS
-        self.run = Run([manifest])
-        self.set_aside: Path | None = None
-        if resume and path.exists():
-            self.run.results = load_run(folder).results
-            _replace(path, "".join(f"{result.to_json()}\n" for result in self.run.results))
-        elif path.exists() and path.stat().st_size:
-            self.set_aside = _set_aside(folder)
-        manifest.started = datetime.now().astimezone().isoformat(timespec="seconds")
-        self.save_manifest()
-        self._stream = path.open("ab", buffering=0)
-
-    def save_manifest(self) -> None:
-        _replace(self.folder / MANIFEST, json.dumps(asdict(self.run.manifests[0]), indent=1) + "\n")
-
-    def add(self, result: Result) -> None:
-        self.run.results.append(result.compacted())
-        rest = memoryview(f"{result.to_json()}\n".encode())
-        while rest:
-            rest = rest[self._stream.write(rest) :]
-
-    def close(self) -> Run:
-        self._stream.close()
-        self.run.results.sort(key=lambda result: result.index)
-        return self.run
+def _read_pending(path: Path) -> list[Pending]:
+    if not path.exists():
+        return []
+    try:
+        values, _ = versioned(json.loads(path.read_bytes()), "list of pending cases")
+        return [Pending(**case) for case in values["cases"]]
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(Span(path, 1), f"cannot read the pending cases: {error}") from None
 
 
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(text, encoding="utf-8")
+def _read_standing(path: Path) -> Standing | None:
+    if not path.exists():
+        return None
+    try:
+        values, _ = versioned(json.loads(path.read_bytes()), "standing")
+        kept, unchecked = ([parse_result(line) for line in values[name]] for name in ("kept", "unchecked"))
+        return Standing(set(values["regressed"]), kept, unchecked)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(Span(path, 1), f"cannot read what this run accepts: {error}") from None
+
+
+def save_manifest(folder: Path, manifest: Manifest, parts: Iterable[Manifest] = ()) -> None:
+    values = asdict(replace(manifest, unnamed=0)) | {"parts": list(map(asdict, parts))}
+    _save(folder / MANIFEST, {name: value for name, value in values.items() if value}, indent=1)
+
+
+def save_pending(folder: Path, pending: Iterable[Pending]) -> None:
+    if cases := list(map(asdict, pending)):
+        _save(folder / PENDING, {"cases": cases})
+    else:
+        (folder / PENDING).unlink(missing_ok=True)
+
+
+def save_standing(folder: Path, standing: Standing) -> None:
+    kept, unchecked = ([result.to_json() for result in each] for each in (standing.kept, standing.unchecked))
+    _save(folder / STANDING, {"regressed": sorted(standing.regressed), "kept": kept, "unchecked": unchecked})
+
+
+def _save(path: Path, values: dict[str, object], indent: int | None = None) -> None:
+    replace_file(path, json.dumps({"format": FORMAT_VERSION, **values}, indent=indent) + "\n")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """All at once, so that a kill leaves the old file or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     draft.replace(path)
-
-
-def _set_aside(folder: Path) -> Path:
-    earlier = next(path for n in count(1) if not (path := folder / f"earlier-{n}").exists())
-    earlier.mkdir()
-    for name in (RESULTS, MANIFEST, *REPORTS, *TRIAGE_REPORTS):
-        if (folder / name).exists():
-            (folder / name).rename(earlier / name)
-    return earlier

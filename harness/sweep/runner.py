@@ -3,42 +3,60 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Final
 
-from harness.sweep.cases import Case, Mode
-from harness.sweep.check import Settings, check_case, lost_result
+from harness.corpus import format_problem
+from harness.sweep.cases import Case
+from harness.sweep.check import check_case, lost_result
+from harness.sweep.check.assemble import result_id
+from harness.sweep.identity import digest, digest_of_gpujit
+from harness.sweep.reproducer import case_name
 from harness.sweep.result import Result
+from harness.sweep.run import Manifest, Pending
+from harness.sweep.settings import Settings
 from harness.sweep.workers import Job, Lost, Workers
 
 BASE_TIMEOUT: Final = 300.0
 SLOWEST_FLOPS: Final = 2e8  # far below any kernel that the simulator runs
-_MEMORY_SHARE: Final = 0.8
+_STAGES: Final = 40  # at most, of one kernel
 
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def shared_memory() -> int:
-    """The bytes that all workers together may use."""
-    return int(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _MEMORY_SHARE)
+def manifest_of(command: str, cases: Sequence[Case], settings: Settings) -> Manifest:
+    """For a run of these cases, or of any shard of them."""
+    return Manifest(
+        command,
+        plan=digest(settings.identity, *(case.id for case in cases)),
+        total=len(cases),
+        gpujit=digest_of_gpujit(),
+        libdnnl=str(settings.libdnnl.absolute()) if settings.libdnnl else "",
+        limits=digest(settings.memory, settings.timeout),
+    )
+
+
+def pending(case: Case, settings: Settings) -> Pending:
+    family = case.entry.problem.family if case.entry else ""
+    return Pending(result_id(case, settings), case.index, case.gpu, family, case_name(case))
 
 
 class Runner:
-    def __init__(self, settings: Settings, cores: int, timeout: float | None = None) -> None:
-        self.settings, self.timeout = settings, timeout
-        self.workers = Workers(partial(_work, settings), cores, shared_memory())
+    def __init__(self, settings: Settings, cores: int) -> None:
+        self.settings = settings
+        self.workers = Workers(partial(_work, settings), cores, memory=0)
 
     def results(self, cases: Iterable[Case], deadline: float = float("inf")) -> Iterator[Result]:
         jobs = []
         for case in cases:
-            if case.entry and (case.entry.listed or case.entry.status):
+            if case.is_settled:
                 yield check_case(case, self.settings)  # nothing to build, so no need of a worker
             else:
                 jobs.append(self._job(case))
-        jobs.sort(key=lambda job: -job.task.flops)
+        jobs.sort(key=lambda job: (not job.task.is_urgent, -job.task.flops))
         for case, answer in self.workers.run(jobs, deadline):
             yield lost_result(case, self.settings, answer) if isinstance(answer, Lost) else answer
 
@@ -46,15 +64,19 @@ class Runner:
         self.workers.close()
 
     def _job(self, case: Case) -> Job[Case]:
-        if case.entry is None or case.mode not in (Mode.RUN, Mode.REPLAY):
-            return Job(case, self.timeout or BASE_TIMEOUT)
+        if case.entry is None or not case.mode.simulates:
+            return Job(case, self.settings.timeout or BASE_TIMEOUT)
+        # Here, so that `diff` starts without the simulator, and so that every worker inherits it.
         from gpujit.sim import warm_up
-        from harness.execute import memory_needed
+        from harness.execute import memory_budget, memory_needed
+        from harness.sweep.check import values  # noqa: F401
 
-        warm_up()  # once, for every worker to inherit
-        runs = 40 if case.stage == "all" else 1
-        timeout = self.timeout or BASE_TIMEOUT + runs * case.flops / SLOWEST_FLOPS
-        return Job(case, timeout, memory_needed(case.entry.problem))
+        warm_up()
+        self.workers.memory = self.workers.memory or memory_budget(self.settings.memory)
+        runs = _STAGES if case.stage == "all" else 2  # our kernel and oneDNN's
+        timeout = self.settings.timeout or BASE_TIMEOUT + runs * case.flops / SLOWEST_FLOPS
+        problem = case.entry.problem
+        return Job(case, timeout, memory_needed(problem), format_problem(problem))
 
 
 def _work(settings: Settings, case: Case, threads: int) -> Result:

@@ -8,16 +8,20 @@ import multiprocessing
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import Final, Generic, TypeVar
+
+from harness.sweep.result import Mishap
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # The reference library never frees some of the code that it generates, so a worker grows with every case.
 JOBS_PER_WORKER: Final = 1000
+_LOOKAHEAD: Final = 256  # jobs, which is more than the groups of many workers hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +29,14 @@ class Job(Generic[T]):
     task: T
     timeout: float
     memory: int = 0  # bytes
+    group: Hashable = None  # neighbours with the same one share work, and so go to the same worker
 
 
 @dataclass(frozen=True, slots=True)
 class Lost:
     """Stands in for the answer of a worker that never gave one."""
 
-    kind: str  # "crash" or "hang"
+    kind: Mishap
     reason: str
     seconds: float
 
@@ -45,9 +50,10 @@ class _Worker(Generic[T]):
         self.process.start()
         far_end.close()
         self.started, self.jobs = 0.0, 0
+        self.group: Hashable = None  # of its last job
 
     def give(self, job: Job[T], threads: int) -> None:
-        self.started, self.jobs = time.monotonic(), self.jobs + 1
+        self.started, self.jobs, self.group = time.monotonic(), self.jobs + 1, job.group
         with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
             self.pipe.send((job.task, threads))
 
@@ -66,6 +72,8 @@ class _Worker(Generic[T]):
 
 def _serve(work: Callable[[T, int], object], pipe: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # the parent may be catching these
+        signal.signal(ending, signal.SIG_DFL)
     gc.freeze()  # or the collector would scan, and thereby copy, all that the parent has loaded
     for connection in inherited:  # or the parent's death would never read as the end of the pipe
         connection.close()
@@ -90,7 +98,7 @@ class Workers(Generic[T, R]):
         queue, busy = deque(jobs), self.busy
         while (queue or busy) and time.monotonic() < deadline:
             threads = max(1, self.cores // (len(queue) + len(busy)))
-            while len(busy) < self.cores and (job := _take_fitting(queue, list(busy.values()), self.memory)):
+            while len(busy) < self.cores and (job := self._take(queue)):
                 worker = self._free_worker()
                 worker.give(job, threads)
                 busy[worker] = job
@@ -107,6 +115,20 @@ class Workers(Generic[T, R]):
         while self.busy:
             self.busy.popitem()[0].stop()
 
+    def _take(self, queue: deque[Job[T]]) -> Job[T] | None:
+        """For the worker that is free next: a job that fits, and if possible of no other worker's group."""
+        free = self.memory - sum(job.memory for job in self.busy.values())
+        own = self.idle[-1].group if self.idle else None
+        taken = {job.group for job in self.busy.values()} - {None, own}
+        fitting = (index for index, job in enumerate(queue) if job.memory <= free or not self.busy)
+        candidates = list(islice(fitting, _LOOKAHEAD if taken or own else 1))
+        if not candidates:
+            return None
+        index = min(candidates, key=lambda at: (queue[at].group != own, queue[at].group in taken))
+        job = queue[index]
+        del queue[index]
+        return job
+
     def _free_worker(self) -> _Worker[T]:
         while self.idle:
             if (worker := self.idle.pop()).process.is_alive() and worker.jobs < JOBS_PER_WORKER:
@@ -117,23 +139,14 @@ class Workers(Generic[T, R]):
     def _answer(self, worker: _Worker[T], job: Job[T]) -> R | Lost:
         if not worker.pipe.poll():
             worker.stop()
-            return Lost("hang", f"no result within {job.timeout:g} s", worker.elapsed)
+            return Lost(Mishap.HANG, f"no result within {job.timeout:g} s", worker.elapsed)
         try:
             answer: R = worker.pipe.recv()
         except (EOFError, OSError):
             worker.process.join(1)
-            return Lost("crash", f"the worker died: {worker.stop()}", worker.elapsed)
+            return Lost(Mishap.CRASH, f"the worker died: {worker.stop()}", worker.elapsed)
         except Exception as error:  # unpickling can raise anything, and must not end the sweep
             worker.stop()
-            return Lost("crash", f"the worker's answer cannot be read: {error!r}", worker.elapsed)
+            return Lost(Mishap.CRASH, f"the worker's answer cannot be read: {error!r}", worker.elapsed)
         self.idle.append(worker)
         return answer
-
-
-def _take_fitting(queue: deque[Job[T]], running: list[Job[T]], memory: int) -> Job[T] | None:
-    free = memory - sum(job.memory for job in running)
-    for index, job in enumerate(queue):
-        if job.memory <= free or not running:
-            del queue[index]
-            return job
-    return None

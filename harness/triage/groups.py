@@ -13,7 +13,6 @@ from typing import Final
 
 from gpujit.problem import ConvProblem
 from gpujit.sim import Kind
-from harness.sweep.cases import flops
 from harness.triage.diagnosis import Blame, Diagnosis
 from harness.triage.shrink import Shrunk
 from harness.triage.variants import Variant, size_of
@@ -47,7 +46,7 @@ class Member:
         """Cases that can be shrunk come first."""
         if (variant := self.variant) is None:
             return (2,)
-        return (0, *size_of(variant)) if can_shrink(self.diagnosis) else (1, flops(variant.problem))
+        return (0, *size_of(variant)) if can_shrink(self.diagnosis) else (1, variant.problem.flops)
 
 
 @dataclass(slots=True)

@@ -13,14 +13,16 @@ from typing import Final, TypeAlias, TypeVar
 from gpujit.sim import warm_up
 from harness.corpus import parse_entry
 from harness.errors import InputError
-from harness.execute import memory_needed
+from harness.execute import memory_budget, memory_needed
 from harness.logs.catalog import LogRef, find_logs
-from harness.report.review import cause_of
+from harness.report.causes import cause_of
 from harness.status import Status
+from harness.sweep import reproducer
 from harness.sweep.cases import Case, Mode
-from harness.sweep.check import Settings, blank_result, explain_error
+from harness.sweep.check.errors import explain_error
 from harness.sweep.result import Result
-from harness.sweep.runner import BASE_TIMEOUT, SLOWEST_FLOPS, shared_memory
+from harness.sweep.runner import BASE_TIMEOUT, SLOWEST_FLOPS
+from harness.sweep.settings import Settings
 from harness.sweep.workers import Job, Lost, Workers
 from harness.triage.diagnosis import SKIPPED, Blame, Diagnosis, diagnose
 from harness.triage.groups import Cause, Member, can_shrink, group_by_true_cause, is_in_builder
@@ -42,7 +44,7 @@ class Suspect:
 
 
 def suspect_of(case: Case) -> Suspect:
-    return Suspect(blank_result(case).command, case)
+    return Suspect(reproducer.command(case, case.cfg, Settings()), case)
 
 
 def suspects_of(results: Sequence[Result], warn: Callable[[str], None]) -> Iterator[Suspect]:
@@ -160,7 +162,7 @@ class Investigation:
 
         warm_up()  # once, for every worker to inherit
         answers: dict[int, Member] = {}
-        workers = Workers(attempt, self.cores, shared_memory())
+        workers = Workers(attempt, self.cores, memory_budget(self.settings.memory))
         try:
             for index, answer in workers.run(map(self._job, range(len(tasks)), cases)):
                 answers[index] = (

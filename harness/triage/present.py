@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from harness.compare.ir_text import DiffRow, format_diff
+from harness.report.summary import printable
 from harness.report.tables import Table
-from harness.report.text import markdown_table, printable, terminal_table
-from harness.sweep.cases import flops
+from harness.report.text import markdown_table, terminal_table
 from harness.sweep.run_folder import TRIAGE_REPORTS
 from harness.triage.diagnosis import Blame, Diagnosis, Finding
 from harness.triage.groups import Cause, Member, can_shrink, place_of
@@ -115,7 +115,7 @@ def _why_not_shrunk(diagnosis: Diagnosis) -> str:
 
 
 def _work(variant: Variant) -> str:
-    count = flops(variant.problem)
+    count = variant.problem.flops
     scale, prefix = next((unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if count >= unit[0]), (1, ""))
     return f"{count / scale:.3g} {prefix}FLOP"
 
@@ -198,7 +198,7 @@ def _cause_json(cause: Cause) -> dict[str, Any]:
         "reason": finding.reason if finding else "; ".join(diagnosis.remarks),
         "site": asdict(finding.site) if finding and finding.site else None,
         "smallest": shrunk.smallest.command if shrunk else None,
-        "smallest_flops": flops(shrunk.smallest.problem) if shrunk else None,
+        "smallest_flops": shrunk.smallest.problem.flops if shrunk else None,
         "is_minimal": bool(shrunk and shrunk.is_minimal),
         "nearest_passing": shrunk.passing.command if shrunk and shrunk.passing else None,
         "batch_line": batch_line(example),

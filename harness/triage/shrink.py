@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final, TypeAlias
 
-from harness.sweep.cases import flops
 from harness.triage.variants import (
     Knob,
     Variant,
@@ -103,7 +102,7 @@ class _Shrinker:
             self.keeps_loops = self._ask(self.best.without("l"))[0] is not Outcome.SAME
 
     def make_cheap(self) -> None:
-        self._lower_each(shape_knobs, lambda: flops(self.best.problem) > _CHEAP_FLOPS)
+        self._lower_each(shape_knobs, lambda: self.best.problem.flops > _CHEAP_FLOPS)
 
     def follow(self, hints: Sequence[frozenset[str]]) -> None:
         for hint in [hint for hint in hints if hint <= traits_of(self.best)][:_MAX_HINTS]:

@@ -19,7 +19,8 @@ from harness.execute import ResultCheck, Verdict
 from harness.logs.kernel_log import KernelLog
 from harness.logs.recorded_kernel import kernel_from_log
 from harness.status import Status
-from harness.sweep.check import Settings, explain_error
+from harness.sweep.check.errors import explain_error
+from harness.sweep.settings import Settings
 from harness.triage.variants import Variant
 
 FINAL: Final = "kernel"

@@ -32,7 +32,6 @@ from gpujit.problem import (
 )
 from harness.corpus import format_problem, parse_entry
 from harness.errors import InputError
-from harness.sweep.cases import flops
 
 _TILING_KEYS: Final = ("l", "T", "i", "cuts")
 _PLAINEST_POST_OP: Final = EltwisePostOp("linear", 1.0, 1.0)  # changes every value, zero included
@@ -91,7 +90,7 @@ def size_of(variant: Variant) -> tuple[int, ...]:
     problem = variant.problem
     return (
         sum(1 for _ in simplifications(variant)),
-        flops(problem),
+        problem.flops,
         prod(problem.dst_shape),
         sum(knob.value for knob in shape_knobs(variant)),
         sum(knob.value - 1 for knob in tiling_knobs(variant)),

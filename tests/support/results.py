@@ -2,7 +2,7 @@
 
 from harness.status import Status
 from harness.sweep.result import Result
-from harness.sweep.run_folder import Manifest, Run
+from harness.sweep.run import Manifest, Run
 
 
 def result(index, status="PASSED", structure="identical", **fields):

@@ -128,7 +128,7 @@ def test_diff_fails_a_logged_kernel_that_our_builder_declines(monkeypatch):
     def decline(*_):
         raise Declined("not for us")
 
-    monkeypatch.setattr(check, "build_kernel", decline)
+    monkeypatch.setattr(check.kernels, "build_kernel", decline)
     [case] = log_cases(Mode.DIFF, [next(bundled_logs())])
 
     result = check.check_case(case)

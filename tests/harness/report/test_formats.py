@@ -6,7 +6,7 @@ from xml.etree.ElementTree import fromstring
 from harness.report.exports import csv_report, junit_report
 from harness.report.html import html_report
 from harness.report.review import review_run
-from harness.report.tables import summary_line
+from harness.report.summary import summary_line
 from harness.report.text import markdown_report, terminal_report
 from tests.support.results import result, run_of
 

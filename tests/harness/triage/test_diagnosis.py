@@ -11,7 +11,7 @@ from gpujit.ir.traverse import rewrite_leaves
 from harness.corpus import parse_entry
 from harness.logs.catalog import find_logs
 from harness.reference.compute import Reference
-from harness.sweep.cases import Case, Mode, flops, log_cases
+from harness.sweep.cases import Case, Mode, log_cases
 from harness.sweep.check import Settings
 from harness.triage.diagnosis import Blame, diagnose
 from harness.triage.groups import Member
@@ -117,7 +117,7 @@ def test_a_pass_that_crashes_is_shrunk_too():
         shrunk = shrink(diagnosis.variant, partial(judge, diagnosis.ours.failure, Settings()), 60)
 
     assert diagnosis.ours.kind.startswith("internal error")
-    assert flops(shrunk.smallest.problem) == 2
+    assert shrunk.smallest.problem.flops == 2
 
 
 def test_the_same_symptom_from_another_pass_is_another_failure():

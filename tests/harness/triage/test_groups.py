@@ -1,6 +1,6 @@
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
-from harness.report.review import cause_of
+from harness.report.causes import cause_of
 from harness.triage.diagnosis import Blame, Diagnosis, Finding
 from harness.triage.groups import Member, group_by_true_cause
 from harness.triage.shrink import Shrunk

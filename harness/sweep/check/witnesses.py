@@ -1,0 +1,115 @@
+"""Runs one kernel of a case against the reference: ours, a log's, or that of a real library."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+from gpujit.hw import find_gpu
+from gpujit.kernel import Kernel, Stage
+from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
+from harness.execute import Verdict, check_primitive, check_results
+from harness.logs.kernel_log import KernelLog, parse_log
+from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
+from harness.onednn import Library, PrimitiveError, create_primitive
+from harness.status import Status
+from harness.sweep.check import kernels
+from harness.sweep.check.errors import BUILD_ERRORS, judgement_of_error
+from harness.sweep.check.observations import Checking, Judgement, KernelFacts, LibraryFacts, Note, Observation
+from harness.sweep.identity import digest
+from harness.sweep.result import Witness
+
+
+def run_ours(checking: Checking, kernel: Kernel, facts: KernelFacts) -> Iterator[Observation]:
+    verdict = check_results(checking.problem, kernel, **_options(checking))
+    yield from _observations(checking, Witness.OURS, verdict, kernels.digest_of_launch(kernel, facts))
+
+
+def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> Iterator[Observation]:
+    """With `describe`, the result's digest and features are this kernel's."""
+    try:
+        with checking.timed("parsing"):
+            kernel = kernel_from_log(log, checking.problem)
+            stages = _stages(log, kernel, checking.case.stage)
+    except LookupError:
+        yield Judgement(Witness.CASE, Status.SKIPPED, f"this kernel has no stage '{checking.case.stage}'")
+        return
+    except BUILD_ERRORS as error:
+        yield judgement_of_error(Witness.ONEDNN, error)
+        return
+    except ValueError as error:  # in the IR or in the configuration
+        yield Judgement(Witness.CASE, Status.FAILED, str(error), "garbled log")
+        return
+    facts = kernels.kernel_facts(kernel, log.body)
+    if describe:
+        yield facts
+    verdict = check_results(checking.problem, kernel, stages=stages, **_options(checking))
+    yield from _observations(
+        checking, Witness.ONEDNN, verdict, kernels.digest_of_launch(kernel, facts), stages
+    )
+
+
+def _stages(log: KernelLog, kernel: Kernel, wanted: str) -> list[Stage] | None:
+    if wanted == "all":
+        return [*stages_from_log(log), Stage(FINAL_STAGE, kernel.body)]
+    if wanted:
+        return stages_from_log(log, [find_stage([stage.name for stage in log.stages], wanted)])
+    return None
+
+
+def run_library(checking: Checking, library: Library) -> Generator[Observation, None, KernelLog | None]:
+    """Returns the log of the primitive's kernel, if the library writes one."""
+    case, runs_it = checking.case, checking.settings.runs(Witness.ONEDNN)
+    if not (runs_it or library.is_developer_build):
+        return None
+    try:
+        with checking.timed("creating"):
+            primitive = create_primitive(library, checking.problem, find_gpu(case.gpu), case.cfg)
+    except PrimitiveError as error:
+        yield LibraryFacts(error.version, error.implementation)
+        yield Judgement(Witness.ONEDNN, error.status, error.reason, error.kind)
+        return None
+    yield LibraryFacts(primitive.version, primitive.implementation)
+    yield from map(Note, primitive.notes)
+    if runs_it:
+        verdict = check_primitive(checking.problem, primitive, **_options(checking))
+        yield from _observations(checking, Witness.ONEDNN, verdict, primitive.digest)
+    if not primitive.log:
+        return None
+    with checking.timed("reading"):
+        log = parse_log(primitive.log)
+    yield from kernels.log_facts(log)
+    return log
+
+
+def _options(checking: Checking) -> dict[str, Any]:
+    settings = checking.settings
+    return {
+        "threads": checking.threads,
+        "seed": settings.seed,
+        "libdnnl": settings.libdnnl,
+        "memory": settings.memory,
+    }
+
+
+def _observations(
+    checking: Checking, witness: Witness, verdict: Verdict, kernel: str, stages: Sequence[Stage] | None = None
+) -> Iterator[Observation]:
+    for part, seconds in verdict.seconds.items():
+        checking.timings[part] = checking.timings.get(part, 0.0) + seconds
+    first_wrong_stage = None
+    if stages and verdict.first_wrong_stage is not None:
+        first_wrong_stage = stage_labels(stage.name for stage in stages)[verdict.first_wrong_stage]
+    yield from map(Note, verdict.notes)
+    yield Judgement(
+        witness,
+        verdict.status,
+        verdict.reason,
+        verdict.kind,
+        digest(verdict.fingerprint, length=8),
+        kernel,
+        mismatch=verdict.mismatch,
+        reference=verdict.reference,
+        share_checked=verdict.checked_share if 0 < verdict.checked_share < 1 else None,
+        first_wrong_stage=first_wrong_stage,
+    )

@@ -1,0 +1,70 @@
+"""The shell line that checks one case again, with the same verdict from any folder."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from harness.sweep.cases import Case
+from harness.sweep.references import is_bundled, location_of
+from harness.sweep.result import Mode
+from harness.sweep.settings import Settings
+
+
+def case_name(case: Case) -> str:
+    """For CI history, so it has only what the user stated: no index, folder or tiling of ours."""
+    words = [run_arguments(case, case.cfg)]
+    if case.library:
+        words.insert(0, f"--onednn {case.library.which}")
+    log = case.log or case.against
+    if log and not is_bundled(log):
+        words.append(f"[{Path(location_of(log)).name}]")
+    return " ".join(words).strip()
+
+
+def run_arguments(case: Case, cfg: str) -> str:
+    """What `gpujit run` needs to build the case's kernel."""
+    if case.entry is None:
+        return ""
+    words = ["--gpu", case.gpu]
+    if cfg:
+        words += ["--cfg", cfg]
+    return shlex.join([*words, *case.entry.repro.split()])
+
+
+def command(case: Case, cfg: str, settings: Settings) -> str:
+    words = ["gpujit", *case.mode.split()]
+    if case.mode.simulates:
+        words += _options(case, settings)
+    if case.mode is Mode.RUN:
+        if case.log and not is_bundled(case.log):
+            words += ["--refs", location_of(case.log)]
+        return f"{shlex.join(words)} {run_arguments(case, cfg)}".rstrip()
+    if case.mode is Mode.AGAINST:
+        return shlex.join(["gpujit", "diff", *_pair(case)])
+    if case.stage:
+        words += ["--stage", case.stage]
+    assert case.log is not None, "every other mode reads a log"
+    return shlex.join([*words, location_of(case.log)])
+
+
+def _pair(case: Case) -> list[str]:
+    """A kernel with no partner is checked again against all the logs that lacked one."""
+    new = [location_of(case.log)] if case.log else case.searched
+    old = [location_of(case.against)] if case.against else case.searched
+    return [*new, *(word for location in old for word in ("--against", location))]
+
+
+def _options(case: Case, settings: Settings) -> list[str]:
+    values = {
+        "--onednn": case.library and case.library.which,
+        "--only": settings.only,
+        "--libdnnl": settings.libdnnl and settings.libdnnl.absolute(),
+        "--seed": settings.seed,
+        "--memory": settings.memory,
+        "--timeout": settings.timeout and f"{settings.timeout:f}".rstrip("0").rstrip("."),
+    }
+    words = [word for name, value in values.items() if value for word in (name, str(value))]
+    if settings.require_refs:
+        words.append("--require-refs")
+    return words
