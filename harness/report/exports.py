@@ -1,4 +1,4 @@
-"""CSV for spreadsheets and JUnit XML for CI servers."""
+"""Reports for other programs: CSV for spreadsheets, JUnit XML for CI servers, and reproducers."""
 
 from __future__ import annotations
 
@@ -38,6 +38,11 @@ def csv_report(review: Review) -> str:
 def _inert(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def reproducer_list(review: Review) -> str:
+    """The failures that make the run red. For `gpujit run`, it is a batch file."""
+    return "".join(f"{printable(result.command)}\n" for result in review.failures)
 
 
 def junit_report(review: Review) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from harness.report.exports import csv_report, junit_of_unfinished_run, junit_report
+from harness.report.exports import csv_report, junit_of_unfinished_run, junit_report, reproducer_list
 from harness.report.html import html_report
 from harness.report.review import Review
 from harness.report.text import markdown_report
@@ -20,5 +20,6 @@ def write_reports(review: Review, folder: Path) -> None:
     standing = review.standing
     if review.baseline or standing.regressed or standing.kept or standing.unchecked:
         save_standing(folder, standing)
-    for name, render in zip(REPORTS, (markdown_report, html_report, csv_report, junit_report), strict=True):
+    renderers = (markdown_report, html_report, csv_report, junit_report, reproducer_list)
+    for name, render in zip(REPORTS, renderers, strict=True):
         replace_file(folder / name, render(review))

@@ -20,7 +20,7 @@ RESULTS: Final = "results.jsonl"
 MANIFEST: Final = "run.json"
 PENDING: Final = "pending.json"
 STANDING: Final = "standing.json"
-REPORTS: Final = ("report.md", "report.html", "results.csv", "junit.xml")
+REPORTS: Final = ("report.md", "report.html", "results.csv", "junit.xml", "reproducers.txt")
 TRIAGE_REPORTS: Final = ("triage.md", "triage.json")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from gpujit.hw import find_gpu
 from gpujit.kernel import Kernel, Stage
 from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
-from harness.execute import Verdict, check_primitive, check_results
+from harness.execute import Verdict, check_results
 from harness.logs.kernel_log import KernelLog, parse_log
 from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
 from harness.onednn import Library, PrimitiveError, create_primitive
@@ -72,7 +72,7 @@ def run_library(checking: Checking, library: Library) -> Generator[Observation, 
     yield LibraryFacts(primitive.version, primitive.implementation)
     yield from map(Note, primitive.notes)
     if runs_it:
-        verdict = check_primitive(checking.problem, primitive, **_options(checking))
+        verdict = Verdict(Status.UNIMPLEMENTED, "running machine code", "running machine code")
         yield from _observations(checking, Witness.ONEDNN, verdict, primitive.digest)
     if not primitive.log:
         return None

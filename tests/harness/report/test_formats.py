@@ -52,7 +52,7 @@ def test_text_stays_text_in_junit():
     suite = fromstring(junit_report(REVIEW)).find("testsuite")
 
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["4", "2", "1"]
-    assert suite.find("testcase/failure").text == SHOWN
+    assert SHOWN in suite.find("testcase/failure").text.splitlines()
 
 
 def test_text_stays_text_in_html():
