@@ -72,7 +72,8 @@ def run(
         entries = [replace(entry, listed=True, repro=f"--mode=L {entry.repro}") for entry in logged.values()]
     if entries and all(entry.listed for entry in entries) and not rest["out"]:
         list_problems(entries)
-    if rest["only"] is Witness.ONEDNN and not (onednn or refs):
+    has_pasted_source = any(entry.onednn or entry.refs for entry in entries or ())
+    if rest["only"] is Witness.ONEDNN and not (onednn or refs or has_pasted_source):
         raise click.UsageError("--only onednn needs --onednn, or logs in --refs")
     logs = None if no_refs and not refs else refs
     cores = rest["jobs"] or all_cores()

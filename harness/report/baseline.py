@@ -57,11 +57,12 @@ def pair_off(results: Sequence[Result], earlier: Sequence[Result]) -> tuple[dict
 
 def failed_alike(before: Result, result: Result, failure: Failure) -> bool:
     """Whether this way of failing is one of `before`'s."""
-    return any(
-        (old.witness, old.kind) == (failure.witness, failure.kind)
-        and _is_no_worse(before, old, result, failure)
-        for old in before.failures
-    )
+    for old in before.failures:
+        # Format 1 did not tell the failures of a case from those of its kernel.
+        same_witness = failure.witness in (old.witness, Witness.CASE)
+        if same_witness and old.kind == failure.kind and _is_no_worse(before, old, result, failure):
+            return True
+    return False
 
 
 def _is_no_worse(before: Result, old: Failure, result: Result, failure: Failure) -> bool:

@@ -14,10 +14,11 @@ from gpujit.compile import check_cfg
 from gpujit.errors import BadConfig
 from gpujit.hw import GPUS, find_gpu
 from harness.corpus import Entry
+from harness.corpus.entry import Logged
 from harness.corpus.verbose import kernel_identity
 from harness.errors import COMMAND_LINE, InputError, Span
 from harness.logs.catalog import LogRef
-from harness.onednn import Library
+from harness.onednn import Library, find_library
 from harness.sweep.identity import digest
 from harness.sweep.references import References, cfg_settings, is_bundled
 from harness.sweep.result import Mode
@@ -51,7 +52,18 @@ class Case:
     @property
     def is_settled(self) -> bool:
         """Whether reading it has given the verdict, so that there is nothing to build."""
-        return self.entry is not None and (self.entry.listed or self.entry.status is not None)
+        if self.entry is None:
+            return False
+        was_not_generated = self.logged is not None and self.logged.other_kernel_ran
+        return self.entry.listed or self.entry.status is not None or was_not_generated
+
+    @property
+    def logged(self) -> Logged | None:
+        """What the user's verbose log says of this case, unless another GPU or a library is asked instead."""
+        logged = self.entry.logged if self.entry else None
+        if logged is None or self.library or logged.gpu not in ("", self.gpu):
+            return None
+        return logged
 
 
 def numbered(cases: Iterable[Case]) -> list[Case]:
@@ -141,7 +153,7 @@ def plan_run(
     given = references(None if refs is None else tuple(refs))
     plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
     for entry in given.entries if entries is None else entries:
-        source = references(entry.refs) if entry.refs else given
+        source = references(entry.refs or None) if entry.refs or entry.no_refs else given
         plain += _cases_of(entry, [find_gpu(name).name for name in gpus], cfg, source)
     to_tile = {
         index: (case.entry.problem, case.gpu, case.cfg)
@@ -162,7 +174,9 @@ def _cases_of(
     entry: Entry, gpus: Sequence[str], cfg: str, references: References
 ) -> Iterator[tuple[Case, list[Case]]]:
     logs = references.logs_of(entry.problem)
-    targets = _own_gpus(entry) or gpus or list(dict.fromkeys(log.gpu for log in logs)) or [DEFAULT_GPU]
+    ran_on = [entry.logged.gpu] if entry.logged and entry.logged.gpu else []
+    logged_on = list(dict.fromkeys(log.gpu for log in logs))
+    targets = _own_gpus(entry) or gpus or ran_on or logged_on or [DEFAULT_GPU]
     for gpu in targets[:1] if entry.listed else targets:
         case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
         if case.is_settled:
@@ -175,6 +189,8 @@ def _cases_of(
 def _with_libraries(
     plain: Case, recorded: list[Case], ours: list[Case], libraries: Sequence[Library]
 ) -> Iterator[Case]:
+    if plain.entry and plain.entry.onednn:
+        libraries = [find_library(plain.entry.onednn)]
     if not libraries or (plain.entry and plain.entry.listed):
         yield from [*recorded, *ours] or [plain]
         return

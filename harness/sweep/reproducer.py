@@ -29,7 +29,7 @@ def run_arguments(case: Case, cfg: str) -> str:
     words = ["--gpu", case.gpu]
     if cfg:
         words += ["--cfg", cfg]
-    return shlex.join([*words, *case.entry.repro.split()])
+    return shlex.join([*words, *case.entry.arguments])
 
 
 def command(case: Case, cfg: str, settings: Settings) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
+from harness.corpus import Entry
 from harness.sweep.identity import digest, digest_of_file
 from harness.sweep.result import Witness
 
@@ -24,6 +25,13 @@ class Settings:
         """Without the limits: a verdict that was reached within one holds under any other."""
         library = digest_of_file(self.libdnnl) if self.libdnnl else ""
         return digest(library, self.seed, self.require_refs, self.only)
+
+    def for_entry(self, entry: Entry | None) -> Settings:
+        """A pasted reproducer brings its own seed and witness."""
+        if entry is None or (entry.seed is None and not entry.only):
+            return self
+        seed = self.seed if entry.seed is None else entry.seed
+        return replace(self, seed=seed, only=Witness(entry.only) if entry.only else self.only)
 
     def runs(self, witness: Witness) -> bool:
         return self.only in (None, witness)

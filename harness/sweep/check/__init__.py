@@ -9,12 +9,13 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from harness.corpus.entry import Logged
 from harness.logs.kernel_log import Flaw
 from harness.status import Status
 from harness.sweep.cases import Case
 from harness.sweep.check.assemble import assemble
 from harness.sweep.check.errors import judgement_of_error
-from harness.sweep.check.observations import Checking, Judgement, Observation
+from harness.sweep.check.observations import Checking, Judgement, LibraryFacts, Observation
 from harness.sweep.check.structure import check_against, check_diff, check_per_pass
 from harness.sweep.result import Mode, Result, Witness
 from harness.sweep.settings import DEFAULTS, Settings
@@ -29,7 +30,7 @@ def check_case(case: Case, settings: Settings = DEFAULTS, threads: int = 1) -> R
     timings: dict[str, float] = {}
     observations: list[Observation] = []
     try:
-        for observation in _observe(case, settings, threads, timings):
+        for observation in _observe(case, settings.for_entry(case.entry), threads, timings):
             observations.append(observation)
     except Exception as error:
         observations.append(judgement_of_error(Witness.CASE, error))
@@ -57,6 +58,10 @@ def _observe(
     if case.entry.listed:
         yield Judgement(Witness.CASE, Status.LISTED)
         return
+    if logged := case.logged:
+        yield from _what_the_log_says(logged)
+        if logged.other_kernel_ran:
+            return
     if case.entry.status:
         yield Judgement(Witness.CASE, case.entry.status, case.entry.reason, case.entry.reason)
         return
@@ -72,3 +77,14 @@ def _observe(
             from harness.sweep.check import values  # here, so that `diff` starts without the simulator
 
             yield from values.check_run(checking) if case.mode is Mode.RUN else values.check_replay(checking)
+
+
+def _what_the_log_says(logged: Logged) -> Iterator[Observation]:
+    if logged.on_gpu:
+        yield LibraryFacts("", logged.implementation)
+    if failure := logged.failure:
+        reason = f"the log says that oneDNN's {failure.phase} failed: {failure.message}"
+        yield Judgement(Witness.ONEDNN, Status.FAILED, reason, f"{failure.phase} failed")
+    elif logged.other_kernel_ran:
+        reason = f"the log says that {logged.implementation} ran, and not a generated kernel"
+        yield Judgement(Witness.CASE, Status.SKIPPED, reason)

@@ -33,6 +33,8 @@ def result_id(case: Case, settings: Settings) -> str:
 
 def assemble(case: Case, settings: Settings, observations: Sequence[Observation]) -> Result:
     result = _result_of_case(case, settings)
+    settings = settings.for_entry(case.entry)
+    result.seed = settings.seed
     judgements: list[Judgement] = []
     comparison, tiling = None, Tiling(case.cfg)
     for observation in observations:
@@ -67,7 +69,7 @@ def _result_of_case(case: Case, settings: Settings) -> Result:
     """A failure, until something shows otherwise."""
     result = Result(result_id(case, settings), case.index, "", "", case.gpu, Status.FAILED)
     result.name = reproducer.case_name(case)
-    result.mode, result.seed, result.flops = case.mode, settings.seed, case.flops
+    result.mode, result.flops = case.mode, case.flops
     if case.mode is not Mode.REPLAY:
         result.structure = Structure.UNRECORDED
     if case.log:

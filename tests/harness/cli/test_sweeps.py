@@ -76,7 +76,7 @@ def test_diff_names_the_first_stage_that_differs(tmp_path):
         [("FAILED", "diverged"), ("PASSED", "identical")],
     )
     assert results_in(tmp_path / "o")[0]["first_divergence"] == "inject_send"
-    assert "gpujit diff bad.log" in done.stdout
+    assert f"gpujit diff {tmp_path}/bad.log" in done.stdout
     assert (
         next(name for name, matched in results_in(tmp_path / "p")[0]["passes"] if not matched)
         == "inject_send"

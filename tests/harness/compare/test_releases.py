@@ -89,7 +89,7 @@ def test_against_pairs_by_problem_and_names_the_stage(tmp_path):
     assert changed.command.endswith(f"new.log#2' --against '{tmp_path}/old.log#1'")
     assert [(r.status, r.reason.split()[2]) for r in (added, gone)] == [
         ("SKIPPED", "new"),
-        ("SKIPPED", "old"),
+        ("FAILED", "old"),
     ]
 
 

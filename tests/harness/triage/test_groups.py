@@ -53,6 +53,6 @@ def test_a_sweep_splits_wrong_values_by_direction_and_zero_points():
         return cause_of(result(0, "FAILED", **{"family": "conv FWD", "kind": "wrong-values", **fields}))
 
     assert cause() == "conv FWD wrong-values"
-    assert cause(problem="--attr-zero-points=src:common:2+wei:common:1 ic1").endswith("src+wei zero points")
+    assert cause(zero_points=["src", "wei"]).endswith("src+wei zero points")
     assert cause(kind="slm-race") == "conv slm-race"
     assert cause(first_wrong_stage="simplify_pass#2") == "conv wrong-values from simplify_pass"
