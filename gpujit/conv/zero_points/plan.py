@@ -127,6 +127,8 @@ def plan_zero_points(
             points = points.with_offset(as_expr(region.start[GROUP]) * cfg.conv.ic + region.start[IC])
         load = plan_send(gpu, View.of(points), SendOp.LOAD)
         channels = FORWARD if cfg.conv.is_fwd else BACKWARD
+        if points.elems() > 1 and b_layout.elems(channels.summed) * points.type.size > load.reg_buf_size:
+            raise BadConfig("the tile sums over more channels than it loads zero points for")
         compensation = Compensation.plan(gpu, load.reg_layout, a_layout, b_layout, channels)
         view = schedule.views["a"]
         masks = Masks.plan(

@@ -50,3 +50,17 @@ def test_the_faults_of_onednn_are_reproduced(gpu, args, kind):
     verdict = run(gpu, args)
 
     assert (verdict.status, verdict.kind) == (Status.FAILED, kind)
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        "--tag=axb --dtag=abx mb1ic32ih8oh4kh2sh2",
+        "--tag=aBx32b --dtag=axb --dt=u8 mb3ic48ih8oh4kh2sh2",
+        "--tag=axb --attr-post-ops=add:f32:per_tensor:any:2000x1x300x48 mb2ic32ih7kh3",
+    ],
+)
+def test_other_layouts_of_dst_and_of_an_operand(args):
+    verdict = run("xe2", args)
+
+    assert verdict.status is Status.PASSED, verdict.reason
