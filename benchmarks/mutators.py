@@ -5,7 +5,7 @@ A mutator lists every change of its kind that a kernel allows, and `mutate` pick
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from random import Random
 from typing import Final, NamedTuple, TypeAlias
@@ -27,7 +27,7 @@ from gpujit.ir.funcs import MASK, PATTERN, Builtin, Dpas, Eltwise, Mad, Reorder,
 from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, If, Let, Memory, Stmt, Store, seq
 from gpujit.ir.traverse import bottom_up, rewrite_leaves, subexpressions, substitute, walk
-from gpujit.ir.types import F16, F32, S32, S64, U32, U64
+from gpujit.ir.types import BF16, F16, F32, S8, S16, S32, S64, U8, U16, U32, U64, Type
 from gpujit.kernel import Kernel
 
 Change: TypeAlias = Callable[[], "Mutant"]
@@ -40,6 +40,10 @@ class Mutant(NamedTuple):
 
 
 MUTATORS: Final[dict[str, dict[str, Mutator]]] = {}  # by kind of fault, then by name
+
+_OTHER_SIGN: Final = {S8: U8, U8: S8, S16: U16, U16: S16, S32: U32, U32: S32}
+_OTHER_FORMAT: Final = {F16: BF16, BF16: F16, F32: S32, S32: F32}
+_NARROWER: Final = {S32: S16, S16: S8}
 
 
 def mutate(kernel: Kernel, mutator: Mutator, random: Random) -> Mutant | None:
@@ -190,6 +194,84 @@ def halve_stride(stmt: Stmt) -> Iterator[Stmt]:
     return _within(stmt, halve)
 
 
+def _retyped_multiply(stmt: Stmt, other_type: Mapping[Type, Type]) -> Iterator[Stmt]:
+    if isinstance(stmt, Call) and isinstance(func := stmt.func, (Dpas, Mad)):
+        if func.src1_type in other_type:
+            yield Call(replace(func, src1_type=other_type[func.src1_type]), stmt.args)
+        if func.src2_type in other_type:
+            yield Call(replace(func, src2_type=other_type[func.src2_type]), stmt.args)
+
+
+def _retyped_conversion(stmt: Stmt, other_type: Mapping[Type, Type]) -> Iterator[Stmt]:
+    """A reorder or a cast reads its registers as another type of the same size."""
+
+    def retype(e: Expr) -> Expr | None:
+        if isinstance(e, Cast) and isinstance(load := e.a, Load) and load.type.base in other_type:
+            type_ = other_type[load.type.base].x(load.type.lanes)
+            return Cast(e.type, Load(type_, load.buf, load.offset, load.stride), e.saturate)
+        return None
+
+    if isinstance(stmt, Call) and isinstance(func := stmt.func, Reorder) and func.src.type in other_type:
+        yield Call(Reorder(func.src.retype(other_type[func.src.type]), func.dst), stmt.args)
+    elif isinstance(stmt, Store) and not stmt.buf.name.startswith("h_"):  # a header holds an address
+        yield from _within(stmt, retype)
+
+
+@_of_stmt("operand's sign")
+def multiply_with_other_sign(stmt: Stmt) -> Iterator[Stmt]:
+    return _retyped_multiply(stmt, _OTHER_SIGN)
+
+
+@_of_stmt("operand's sign")
+def multiply_unsigned_as_signed(stmt: Stmt) -> Iterator[Stmt]:
+    """The half that small values hide."""
+    return _retyped_multiply(stmt, {U8: S8, U32: S32})
+
+
+@_of_stmt("operand's sign")
+def convert_with_other_sign(stmt: Stmt) -> Iterator[Stmt]:
+    return _retyped_conversion(stmt, _OTHER_SIGN)
+
+
+@_of_stmt("operand's sign")
+def convert_unsigned_as_signed(stmt: Stmt) -> Iterator[Stmt]:
+    return _retyped_conversion(stmt, {U8: S8})
+
+
+@_of_stmt("operand's type")
+def multiply_in_other_format(stmt: Stmt) -> Iterator[Stmt]:
+    return _retyped_multiply(stmt, {F16: BF16, BF16: F16})
+
+
+@_of_stmt("operand's type")
+def convert_from_other_format(stmt: Stmt) -> Iterator[Stmt]:
+    return _retyped_conversion(stmt, _OTHER_FORMAT)
+
+
+@_of_stmt("operand's type")
+def multiply_low_halves(stmt: Stmt) -> Iterator[Stmt]:
+    if isinstance(stmt, Call) and isinstance(mad := stmt.func, Mad):
+        if type_ := _NARROWER.get(mad.src1_type):
+            yield Call(replace(mad, src1_type=type_, src1_stride=2 * mad.src1_stride), stmt.args)
+        if type_ := _NARROWER.get(mad.src2_type):
+            yield Call(replace(mad, src2_type=type_, src2_stride=2 * mad.src2_stride), stmt.args)
+
+
+@_of_stmt("one multiply")
+def drop_multiply(stmt: Stmt) -> Iterator[Stmt]:
+    if isinstance(stmt, Call) and isinstance(stmt.func, (Dpas, Mad)):
+        yield EMPTY
+
+
+@_of_stmt("one multiply")
+def multiply_first_registers(stmt: Stmt) -> Iterator[Stmt]:
+    """An operand loses its offset."""
+    if isinstance(stmt, Call) and isinstance(stmt.func, (Dpas, Mad)):
+        for index in (2, 3):
+            if offset_of(stmt.arg(index)):
+                yield stmt.with_arg(index, base_of(stmt.arg(index)))
+
+
 @_of_stmt("pass or rule")
 def constant_for_counter(stmt: Stmt) -> Iterator[Stmt]:
     if isinstance(stmt, For) and any(
@@ -276,9 +358,9 @@ def compute_in_32_bits(kernel: Kernel) -> list[Change]:
     narrowing = bottom_up(narrow)
     body = visit(kernel.body)
     is_huge = any(argument.layout.size_bytes() > S32.max for argument in kernel.arguments.values())
-    return [lambda: Mutant(replace(kernel, body=body), "every widening of an s32")] * (
-        is_huge and body is not kernel.body
-    )
+    if not is_huge or body is kernel.body:
+        return []
+    return [lambda: Mutant(replace(kernel, body=body), "every widening of an s32")]
 
 
 @_of_stmt("2D message")
@@ -314,7 +396,7 @@ def never_restore_padding(kernel: Kernel) -> list[Change]:
     has_post_op = any(isinstance(stmt, Call) and isinstance(stmt.func, Eltwise) for stmt in walk(body))
     has_post_op |= any(name.startswith("binary") for name in kernel.arguments)
     mutant = Mutant(replace(kernel, body=body), "every store of zeros")
-    return [lambda: mutant] * (has_post_op and body is not kernel.body)
+    return [lambda: mutant] if has_post_op and body is not kernel.body else []
 
 
 @_of_kernel("accumulator precision")

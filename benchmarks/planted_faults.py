@@ -9,9 +9,8 @@ anywhere, the check has missed a fault. If not, the change was harmless, and is 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from math import prod
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Final, NamedTuple
@@ -21,36 +20,47 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.mutators import MUTATORS, Mutant, Mutator, mutate
+from gpujit.ir.types import Type
 from gpujit.kernel import Kernel
-from gpujit.problem import ConvProblem, Problem
+from gpujit.problem import Problem
 from gpujit.sim import Simulation
 from harness.execute import Verdict, check_results, memory_needed
 from harness.execute.host import bind_arguments
 from harness.logs.catalog import LogRef, bundled_logs, find_logs
 from harness.logs.recorded_kernel import kernel_from_log
-from harness.reference import make_inputs
+from harness.reference import Tensors, make_inputs
+from harness.reference.operands import operands_of
 from harness.status import Status
 
-MAX_PRODUCTS: Final = 3 * 10**8  # keeps the run short
-HUGE_BYTES: Final = 24 << 30  # such a problem has only its addresses checked, which is quick too
-TRIALS: Final = 3
+MAX_FLOPS: Final = 6 * 10**8  # keeps the run short
+HUGE_BYTES: Final = 24 << 30
+SAMPLING_BYTES: Final = 2 << 30  # the budget, so that a huge problem is sampled on any machine
+FAULTS_A_KERNEL: Final = 5
+REACHES: Final = (2, 16, 256, 4)  # of the oracle's values, either side of zero
 
 
 class Planted(NamedTuple):
+    mutator: str
     log: LogRef
     mutant: Mutant
     verdict: Verdict
     changes_behaviour: bool
 
+    @property
+    def fate(self) -> str:
+        if self.verdict.status is Status.FAILED:
+            return "caught"
+        return "missed" if self.changes_behaviour else "harmless"
+
 
 def differs_on_dense_data(problem: Problem, original: Kernel, mutant: Kernel) -> bool:
     """An oracle that needs no reference: bit for bit, on data chosen with no regard for exactness."""
-    for trial in range(TRIALS):
+    for trial, reach in enumerate(REACHES):
         random, inputs = np.random.default_rng(trial), make_inputs(problem, seed=trial + 1)
-        for name in sorted({"src", "wei", "dst"}.intersection(inputs)):
-            type_, reach = getattr(problem, f"{name}_type"), 2 * 8**trial
+        for name, type_ in _free_inputs(problem, inputs).items():
             low, high = (max(type_.min, -reach), min(type_.max, reach)) if type_.is_int else (-reach, reach)
-            inputs[name] = random.uniform(low, high, inputs[name].shape).astype(np.float32)
+            values = random.uniform(low, high, inputs[name].shape).astype(np.float32)
+            inputs[name] = np.rint(values) if type_.is_int else values
         bound = bind_arguments(problem, original, inputs)
         before, after = (
             Simulation(k.body, k.launch, bound.buffers, bound.scalars).run() for k in (original, mutant)
@@ -62,35 +72,40 @@ def differs_on_dense_data(problem: Problem, original: Kernel, mutant: Kernel) ->
     return False
 
 
-@lru_cache(maxsize=64)
-def _kernel(log: LogRef, problem: Problem) -> Kernel:
-    return kernel_from_log(log.read(), problem)
+def _free_inputs(problem: Problem, inputs: Tensors) -> dict[str, Type]:
+    """All but the scales, and the zero points that the problem states."""
+    types = {name: tensor.type for name, tensor in problem.tensors.items() if name in inputs}
+    for name, operand in operands_of(problem).items():
+        if name.startswith(("binary", "prelu")) or (name.endswith("zero_points") and operand.loud):
+            types[name] = operand.type
+    return types
 
 
-def _is_huge(problem: Problem) -> bool:
-    return memory_needed(problem) > HUGE_BYTES
+def _suits(name: str, problem: Problem) -> bool:
+    if name == "compute_in_32_bits":
+        return memory_needed(problem) > HUGE_BYTES
+    return problem.flops <= MAX_FLOPS and memory_needed(problem) < SAMPLING_BYTES
 
 
-def plant(logs: Sequence[LogRef], name: str, mutator: Mutator, count: int, seed: int) -> Iterator[Planted]:
-    """One fault in each of `count` kernels that were right before."""
-    random = Random(f"{seed} {name}")
+def plant(logs: Sequence[LogRef], mutators: Mapping[str, Mutator], each: int, seed: int) -> Iterator[Planted]:
+    """Up to `each` faults of each mutator, one at a time, in kernels that were right before."""
+    random, wanted = Random(seed), Counter(dict.fromkeys(mutators, each))
     for log in random.sample(logs, len(logs)):
         assert log.entry is not None
         problem = log.entry.problem
-        products = prod(problem.dst_shape) * (
-            prod(problem.wei_shape[1:]) if isinstance(problem, ConvProblem) else 1
-        )
-        if not (_is_huge(problem) if name == "compute_in_32_bits" else products <= MAX_PRODUCTS):
+        if not (names := [name for name, _ in (+wanted).most_common() if _suits(name, problem)]):
             continue
-        kernel = _kernel(log, problem)
-        mutant = mutate(kernel, mutator, random)
-        if mutant is None or check_results(problem, kernel).status not in (Status.PASSED, Status.SKIPPED):
+        kernel = kernel_from_log(log.read(), problem)
+        tries = ((name, mutate(kernel, mutators[name], random)) for name in names)
+        mutants = list(islice(((name, mutant) for name, mutant in tries if mutant), FAULTS_A_KERNEL))
+        if not mutants or check_results(problem, kernel, memory=SAMPLING_BYTES).status is not Status.PASSED:
             continue
-        verdict = check_results(problem, mutant.kernel)
-        changed = verdict.status is not Status.PASSED or differs_on_dense_data(problem, kernel, mutant.kernel)
-        yield Planted(log, mutant, verdict, changed)
-        if (count := count - 1) == 0:
-            return
+        for name, mutant in mutants:
+            wanted[name] -= 1
+            verdict = check_results(problem, mutant.kernel, memory=SAMPLING_BYTES)
+            changed = verdict.status is Status.FAILED or name == "compute_in_32_bits"
+            changed = changed or differs_on_dense_data(problem, kernel, mutant.kernel)
+            yield Planted(name, log, mutant, verdict, changed)
 
 
 @click.command()
@@ -101,21 +116,21 @@ def main(each: int, seed: int, paths: tuple[Path, ...]) -> None:
     logs = [log for log in (find_logs(paths) if paths else bundled_logs()) if log.entry]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     checks: Counter[str] = Counter()
-    for kind, mutators in MUTATORS.items():
-        for name, mutator in mutators.items():
-            for log, mutant, verdict, changed in plant(logs, name, mutator, each, seed):
-                fate = "caught" if verdict.status is Status.FAILED else "missed" if changed else "harmless"
-                counts[kind][fate] += 1
-                counts["all"][fate] += 1
-                checks[verdict.kind] += fate == "caught"
-                if fate != "caught":
-                    print(f"{fate}: {name} in {log} at {mutant.where}", *verdict.notes, sep="\n    note: ")
+    kinds = {name: kind for kind, mutators in MUTATORS.items() for name in mutators}
+    every_mutator = {name: MUTATORS[kind][name] for name, kind in kinds.items()}
+    for planted in plant(logs, every_mutator, each, seed):
+        counts[kinds[planted.mutator]][planted.fate] += 1
+        counts["all"][planted.fate] += 1
+        if planted.fate == "caught":
+            checks[planted.verdict.kind] += 1
+        else:
+            print(f"{planted.fate}: {planted.mutator} in {planted.log} at {planted.mutant.where}", flush=True)
     fates = ("caught", "missed", "harmless")
     rows = [
         [kind, counts[kind].total(), *[counts[kind][fate] for fate in fates]] for kind in (*MUTATORS, "all")
     ]
     print(tabulate(rows, ("kind of fault", "planted", *fates), "github"), end="\n\n")
-    print(tabulate((+checks).most_common(), ("check", "caught"), "github"), end="\n\n")
+    print(tabulate(checks.most_common(), ("check", "caught"), "github"), end="\n\n")
     caught, missed = counts["all"]["caught"], counts["all"]["missed"]
     print(
         f"caught {caught} of {caught + missed} that change behaviour: {caught / max(1, caught + missed):.1%}"

@@ -9,7 +9,8 @@ from typing import Final
 
 from gpujit.problem import Problem
 from harness.execute.memory import memory_needed
-from harness.reference import Reference, Tensors, make_inputs
+from harness.reference import FIRST_ROUND, InputPlan, Reference, Round, Tensors
+from harness.reference.patterns import whole
 from harness.reference.tensors import Array
 
 # A worker holds its last problem while it is idle too, when the runner counts its memory as free.
@@ -21,17 +22,24 @@ class Expectation:
 
     def __init__(self, problem: Problem, seed: int, reference: Reference) -> None:
         self.problem, self.seed, self.reference = problem, seed, reference
-        self._outputs: Tensors = {}
+        self._inputs: dict[Round, Tensors] = {}
+        self._outputs: dict[Round, Tensors] = {}
 
     @cached_property
-    def inputs(self) -> Tensors:
-        return _read_only(make_inputs(self.problem, self.seed))
+    def plan(self) -> InputPlan:
+        return InputPlan(self.problem)
 
-    def outputs(self, threads: int = 1) -> Tensors:
-        if not self._outputs:
+    def inputs(self, round_: Round = FIRST_ROUND) -> Tensors:
+        if round_ not in self._inputs:
+            drawn = self.plan.draw(self.seed, round_)
+            self._inputs[round_] = _read_only({name: whole(values) for name, values in drawn.items()})
+        return self._inputs[round_]
+
+    def outputs(self, round_: Round = FIRST_ROUND, threads: int = 1) -> Tensors:
+        if round_ not in self._outputs:
             reference = replace(self.reference, threads=threads)
-            self._outputs = _read_only(reference.compute(self.problem, self.inputs))
-        return self._outputs
+            self._outputs[round_] = _read_only(reference.compute(self.problem, self.inputs(round_)))
+        return self._outputs[round_]
 
 
 _latest: dict[tuple[Problem, int, Reference], Expectation] = {}

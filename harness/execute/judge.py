@@ -15,7 +15,7 @@ from harness.execute.expectation import shared_expectation
 from harness.execute.memory import memory_budget, memory_with_buffers
 from harness.execute.values import check_values
 from harness.execute.verdict import PARTS, Verdict
-from harness.reference import Tensors, load_reference, output_types
+from harness.reference import FIRST_ROUND, Round, Tensors, load_reference, output_types
 from harness.status import Status
 from harness.timing import timed
 
@@ -65,9 +65,9 @@ class Judge:
     def fits(self, witness: Witness) -> bool:
         return memory_with_buffers(self.problem, witness.buffer_bytes) <= self.budget
 
-    def simulation(self, witness: Witness) -> Simulation:
+    def simulation(self, witness: Witness, round_: Round = FIRST_ROUND) -> Simulation:
         with timed(self.seconds, "filling"):
-            inputs = self.expectation.inputs
+            inputs = self.expectation.inputs(round_)
         with timed(self.seconds, "layout"):
             return witness.simulation(inputs)
 
@@ -86,7 +86,21 @@ class Judge:
         return Verdict(Status.SKIPPED, reason)
 
     def _check_whole(self, witness: Witness) -> Verdict:
-        problem, simulation = self.problem, self.simulation(witness)
+        """The first failure on any set of inputs, or else the first pass that can be trusted."""
+        with timed(self.seconds, "filling"):
+            rounds = self.expectation.plan.rounds()
+        verdicts = []
+        for round_ in rounds:
+            verdict = self._check_round(witness, self.simulation(witness, round_), round_)
+            if verdict.status.is_failure:
+                if round_.number:
+                    verdict.notes.append(f"only {round_} showed this")
+                return verdict
+            verdicts.append(verdict)
+        return next((verdict for verdict in verdicts if verdict.status is Status.PASSED), verdicts[0])
+
+    def _check_round(self, witness: Witness, simulation: Simulation, round_: Round) -> Verdict:
+        problem = self.problem
         warm_up()
         with timed(self.seconds, "simulation"):
             outcome = simulation.run(self.threads)
@@ -100,9 +114,9 @@ class Judge:
                 for name, kind in output_types(problem).items()
             }
         with timed(self.seconds, "reference"):
-            expected = self.expectation.outputs(self.threads)
+            expected = self.expectation.outputs(round_, self.threads)
         with timed(self.seconds, "comparison"):
-            values = check_values(problem, self.expectation.inputs, got, self.reference, expected)
+            values = check_values(problem, self.expectation.inputs(round_), got, self.reference, expected)
         if outcome.fault or values.mismatches:
             verdict = Verdict.of_failure(outcome.fault, values.mismatches)
         else:

@@ -120,4 +120,12 @@ def _judge_trust(problem: Problem, got: Tensors, found: dict[str, tuple[Array | 
             return ValueCheck(
                 Status.MISTRUSTED, f"only {share}% of {name} is not zero, and {least:.0%} should be"
             )
+        if total >= _TOO_FEW_TO_JUDGE and _is_constant(got[name]):
+            return ValueCheck(Status.MISTRUSTED, f"every element of {name} is {float(got[name].flat[0]):g}")
     return ValueCheck(Status.PASSED)
+
+
+def _is_constant(values: Array) -> bool:
+    bits = values.view(f"u{values.itemsize}")
+    # A few elements nearly always settle it.
+    return all((part == bits.flat[0]).all() for part in (bits.flat[:_TOO_FEW_TO_JUDGE], bits))

@@ -88,5 +88,5 @@ def test_an_f16_accumulator_is_visible_unless_it_was_allowed(mode, status):
     total = np.zeros(problem.dst_shape, np.float16)
     for channel in range(problem.ic):
         products = inputs["wei"][:, channel].astype(np.float32) * inputs["src"][:, channel]
-        total = (total + products).astype(np.float16)
+        total = (total + products).clip(-65504, 65504).astype(np.float16)
     assert check_values(problem, inputs, {"dst": total}).status is status
