@@ -13,13 +13,18 @@ from gpujit.ir.types import Type
 
 # Imported on demand: registering its types with NumPy takes as long as all the rest of start-up.
 _EXTENSION: Final = "ml_dtypes"
-_IN_EXTENSION: Final = {"bf8": "float8_e5m2", "hf8": "float8_e4m3fn", "bf16": "bfloat16"}
+_IN_EXTENSION: Final = {
+    "bf8": "float8_e5m2",
+    "hf8": "float8_e4m3fn",
+    "bf16": "bfloat16",
+    "f4_e2m1": "float4_e2m1fn",
+}
+_F32_DIGITS: Final = 24
 _CHUNK: Final = 2**16  # elements looked up at a time, as NumPy widens the indices first
 
 
 def numpy_type(type_: Type) -> np.dtype[Any]:
-    if type_.bits < 8:
-        raise ValueError(f"NumPy cannot store {type_} packed")
+    """A 4-bit float takes the low half of a byte."""
     if type_.kind in _IN_EXTENSION:
         return np.dtype(getattr(import_module(_EXTENSION), _IN_EXTENSION[type_.kind]))
     size = type_.base.size
@@ -31,6 +36,15 @@ def numpy_type(type_: Type) -> np.dtype[Any]:
 def float_limits(type_: Type) -> Any:
     """As `numpy.finfo`."""
     return (import_module(_EXTENSION) if type_.kind in _IN_EXTENSION else np).finfo(numpy_type(type_))
+
+
+def dropped_bits(type_: Type) -> int:
+    """The low bits of an f32 that stochastic rounding to `type_` replaces with noise.
+
+    oneDNN treats an integer type as a float with that many digits, and then rounds to nearest as usual.
+    """
+    digits = type_.max.bit_length() if type_.is_int else float_limits(type_).nmant + 1
+    return max(_F32_DIGITS - int(digits), 0)
 
 
 def convert_into(target: NDArray[Any], values: NDArray[Any]) -> None:

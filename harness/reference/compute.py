@@ -14,7 +14,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
-from gpujit.ir.dtypes import float_limits
+from gpujit.ir.dtypes import dropped_bits, float_limits
 from gpujit.ir.types import F32, F64, Type
 from gpujit.problem import ConvProblem, DeconvProblem, PoolProblem, Primitive, Problem
 from harness.errors import InputError, Span
@@ -163,11 +163,14 @@ def _batches(problem: Problem) -> Iterator[slice]:
 
 def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
     """Stochastic rounding, with the one fraction of a step that the simulator takes from the seed."""
-    limits = float_limits(kind)
-    fraction = seed / 2 ** (23 - limits.nmant) % 1
+    dropped = dropped_bits(kind)
     size = np.abs(values.astype(np.float32)).astype(np.float64)
-    step = np.ldexp(float(limits.eps), np.frexp(size)[1] - 1)
-    size = np.minimum(np.floor(size / step + fraction) * step, float(limits.max))
+    step = np.ldexp(float(float_limits(F32).eps), np.frexp(size)[1] - 1 + dropped)
+    size = np.floor(size / step + seed / 2**dropped % 1) * step
+    if kind.is_int:
+        return np.copysign(size, values)
+    limits = float_limits(kind)
+    size = np.minimum(size, float(limits.max))
     return np.where(size < float(limits.smallest_normal), 0, np.copysign(size, values))
 
 
