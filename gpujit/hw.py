@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from operator import attrgetter
 from typing import Final
 
 from gpujit.arith import round_down_pow2
@@ -195,6 +196,12 @@ def find_gpu(name: str) -> Gpu:
     )
 
 
+def usual_size(gpu: Gpu) -> Gpu:
+    """The first device that differs from this one only in size, such as `xehpc` for a GPU Max 1100."""
+    abilities = attrgetter("arch", "has_systolic", "has_f64", "is_integrated")
+    return next(other for other in DEVICES.values() if abilities(other) == abilities(gpu))
+
+
 def gpu_of_device_name(text: str) -> Gpu | None:
     """The device nearest to one that a verbose log names, such as `Intel(R) Data Center GPU Max 1100`."""
     plain = re.sub(r"\((R|TM)\)", "", text).strip()
@@ -213,7 +220,7 @@ def gpus_of_exec_config(label: str, stepping: int, eus: int) -> list[Gpu]:
     exact = [gpu for gpu in devices if (gpu.stepping, gpu.eus) == (stepping, eus)]
     likely = exact or [gpu for gpu in devices if gpu.stepping == stepping] or devices
     # Devices that differ only in size are one candidate, as the log gives the size.
-    by_abilities: dict[tuple[bool, bool, bool], Gpu] = {}
+    by_abilities: dict[Gpu, Gpu] = {}
     for gpu in likely:
-        by_abilities.setdefault((gpu.has_systolic, gpu.has_f64, gpu.is_integrated), gpu)
+        by_abilities.setdefault(usual_size(gpu), gpu)
     return [replace(gpu, stepping=stepping, eus=eus) for gpu in by_abilities.values()]

@@ -42,8 +42,14 @@ def headline(review: Review) -> str:
         (len(review.run.missing_shards) if review.run.is_merged else 0, "shard missing", "shards missing"),
     ]
     failure = "new failure" if review.baseline else "failure"
-    first = counted(new, failure) if new else f"No {failure}s"
-    return ", ".join([first, *(counted(*count) for count in counts if count[0])])
+    parts = [counted(*count) for count in counts if count[0]]
+    if new:
+        parts.insert(0, counted(new, failure))
+    elif review.faults:
+        parts.insert(0, "Incomplete")
+    elif not review.exit_status:
+        parts.insert(0, f"No {failure}s")
+    return ", ".join(parts)
 
 
 def summary_line(results: Sequence[Result]) -> str:

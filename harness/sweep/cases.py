@@ -12,7 +12,7 @@ from typing import Final
 
 from gpujit.compile import check_cfg
 from gpujit.errors import BadConfig
-from gpujit.hw import GPUS, find_gpu
+from gpujit.hw import GPUS, find_gpu, usual_size
 from harness.corpus import Entry
 from harness.corpus.entry import Logged
 from harness.corpus.verbose import kernel_identity
@@ -61,7 +61,9 @@ class Case:
     def logged(self) -> Logged | None:
         """What the user's verbose log says of this case, unless another GPU or a library is asked instead."""
         logged = self.entry.logged if self.entry else None
-        if logged is None or self.library or logged.gpu not in ("", self.gpu):
+        if logged is None or self.library:
+            return None
+        if logged.gpu and usual_size(find_gpu(logged.gpu)) != usual_size(find_gpu(self.gpu)):
             return None
         return logged
 
@@ -154,7 +156,8 @@ def plan_run(
     plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
     for entry in given.entries if entries is None else entries:
         source = references(entry.refs or None) if entry.refs or entry.no_refs else given
-        plain += _cases_of(entry, [find_gpu(name).name for name in gpus], cfg, source)
+        asked = [find_gpu(name).name for name in gpus] or _ran_on(entry, exactly=bool(libraries))
+        plain += _cases_of(entry, asked, cfg, source)
     to_tile = {
         index: (case.entry.problem, case.gpu, case.cfg)
         for index, (case, _) in enumerate(plain)
@@ -170,13 +173,20 @@ def plan_run(
     return numbered(cases)
 
 
+def _ran_on(entry: Entry, exactly: bool) -> list[str]:
+    """The GPU that a verbose log names. Its size matters only to oneDNN's own choice of tiling."""
+    if not (entry.logged and entry.logged.gpu):
+        return []
+    gpu = find_gpu(entry.logged.gpu)
+    return [gpu.name if exactly else usual_size(gpu).name]
+
+
 def _cases_of(
     entry: Entry, gpus: Sequence[str], cfg: str, references: References
 ) -> Iterator[tuple[Case, list[Case]]]:
     logs = references.logs_of(entry.problem)
-    ran_on = [entry.logged.gpu] if entry.logged and entry.logged.gpu else []
     logged_on = list(dict.fromkeys(log.gpu for log in logs))
-    targets = _own_gpus(entry) or gpus or ran_on or logged_on or [DEFAULT_GPU]
+    targets = _own_gpus(entry) or gpus or logged_on or [DEFAULT_GPU]
     for gpu in targets[:1] if entry.listed else targets:
         case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
         if case.is_settled:

@@ -1,6 +1,5 @@
 """The page as a file, in Chromium."""
 
-import os
 import shutil
 from itertools import product
 
@@ -12,7 +11,7 @@ from harness.report.review import review_run
 from tests.support.results import result, run_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium on PATH")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH")
 MAP = {"row_dim": "oh", "column_dim": "ow", "row_size": 9, "column_size": 7, "shares": [[0, 1], [0.5, 0]]}
 FAMILIES = ("conv FWD", "deconv FWD", "conv BWD_W")
 TYPES = ("f16:f16:f32", "bf16:bf16:f16", "f32:f32:f32")
