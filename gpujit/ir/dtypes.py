@@ -27,6 +27,8 @@ def numpy_type(type_: Type) -> np.dtype[Any]:
     """A 4-bit float takes the low half of a byte."""
     if type_.kind in _IN_EXTENSION:
         return np.dtype(getattr(import_module(_EXTENSION), _IN_EXTENSION[type_.kind]))
+    if type_.bits < 8:
+        raise ValueError(f"NumPy cannot store {type_}")
     size = type_.base.size
     if type_.is_float:
         return np.dtype(f"f{size}")
