@@ -1,5 +1,7 @@
 """The generator of new problems."""
 
+from math import prod
+
 import pytest
 
 from gpujit.conv.config.from_problem import make_setup
@@ -7,9 +9,12 @@ from gpujit.conv.config.overrides import Overrides
 from gpujit.conv.v2.problem import read_problem
 from gpujit.errors import Declined
 from gpujit.hw import GPUS
+from gpujit.ir.types import F4_E2M1
+from gpujit.lowering import lower
 from gpujit.pool.config import Pool, check_supported
-from gpujit.problem import ConvProblem, Direction
+from gpujit.problem import BinaryPostOp, Direction, Primitive, WeightedProblem
 from harness.corpus import format_problem, parse_entry
+from harness.corpus.attributes import BINARY_ALGS, ELTWISE_ALGS
 from harness.corpus.generate import generate
 
 
@@ -29,13 +34,15 @@ def test_problems_are_valid_and_survive_formatting():
 
 
 def is_taken(problem, gpu):
+    problem = lower(problem).problem
     try:
-        if isinstance(problem, ConvProblem) and problem.v2:
-            read_problem(problem, gpu)
-        elif isinstance(problem, ConvProblem):
-            make_setup(problem, gpu, Overrides())
-        else:
-            check_supported(Pool(problem, gpu))
+        match problem.primitive:
+            case Primitive.CONV_V2:
+                read_problem(problem, gpu)
+            case Primitive.CONV:
+                make_setup(problem, gpu, Overrides())
+            case _:
+                check_supported(Pool(problem, gpu))
     except Declined:
         return False
     return True
@@ -43,7 +50,7 @@ def is_taken(problem, gpu):
 
 @pytest.mark.parametrize("gpu", GPUS.values(), ids=list(GPUS))
 def test_most_problems_reach_the_ir_generator(gpu):
-    assert sum(is_taken(problem, gpu) for problem in generate(4, 500)) >= 400
+    assert sum(is_taken(problem, gpu) for problem in generate(4, 200, gpu=gpu)) >= 160
 
 
 def test_wanted_features_are_favoured():
@@ -54,9 +61,23 @@ def test_wanted_features_are_favoured():
     assert count({"zp_wei"}) > 100
 
 
-def test_rare_features_occur():
-    convolutions = [problem for problem in generate(6, 600) if isinstance(problem, ConvProblem)]
-    assert any(problem.v2 for problem in convolutions)
-    assert any(problem.src_strides for problem in convolutions)
-    assert any(problem.attrs.deterministic for problem in convolutions)
-    assert any(axis.padding >= axis.extent for problem in convolutions for axis in problem.axes)
+def test_every_primitive_post_op_and_rare_feature_occurs():
+    problems = list(generate(6, 4000))
+    weighted = [problem for problem in problems if isinstance(problem, WeightedProblem)]
+    post_ops = [op for problem in problems for op in problem.attrs.post_ops]
+    assert {problem.primitive for problem in problems} == set(Primitive)
+    assert {op.alg for op in post_ops if hasattr(op, "alg")} == {*ELTWISE_ALGS, *BINARY_ALGS}
+    assert any(isinstance(op, BinaryPostOp) and op.strides for op in post_ops)
+    assert any(problem.driver == "pool" and problem.dst_tag != "any" for problem in problems)
+    assert any(problem.src_strides for problem in weighted)
+    assert any(problem.src_type is F4_E2M1 for problem in weighted)
+    assert any(problem.attrs.stochastic and problem.dst_type.is_int for problem in weighted)
+    assert any(problem.src_tag == problem.wei_tag == problem.dst_tag == "abx" for problem in weighted)
+    assert any(axis.padding >= axis.extent for problem in weighted for axis in problem.axes)
+
+
+def test_large_problems_outgrow_32_bit_offsets():
+    for problem in generate(7, 50, large=True):
+        assert parse_entry(format_problem(problem)).status is None
+        largest = max(prod(tensor.shape) * tensor.type.bits // 8 for tensor in problem.tensors.values())
+        assert 2**31 < largest < 2**33
