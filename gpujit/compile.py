@@ -65,10 +65,10 @@ def build_kernel(problem: Problem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit
 
 def legal_tilings(problem: Problem, gpu: Gpu, cfg: str = "") -> Iterator[str]:
     """Our tiler's choices, the best first. Only the first generator of convolutions has any to offer."""
-    from gpujit.conv import builder
-
     lowered = lower(problem).problem
-    if isinstance(lowered, ConvProblem) and lowered.primitive is Primitive.CONV:
+    if isinstance(lowered, ConvProblem) and not lowered.v2:
+        from gpujit.conv import builder
+
         yield from builder.legal_tilings(lowered, gpu, cfg)
 
 

@@ -9,7 +9,7 @@ from typing import Final, TextIO
 
 import click
 
-from gpujit.hw import GPUS
+from gpujit.hw import find_gpu
 from harness.cli import options
 from harness.corpus import format_problem
 from harness.corpus import generate as generator
@@ -24,7 +24,8 @@ _RARE_SHARE: Final = 0.02
 @click.command()
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--count", type=click.IntRange(1, MAX_PROBLEMS), default=100, show_default=True)
-@click.option("--gpu", type=click.Choice(list(GPUS)), help="Leave out the types that this GPU lacks.")
+@click.option("--gpu", metavar="GPU", help="Leave out the types that this GPU lacks.")
+@click.option("--large", is_flag=True, help="Give each problem a tensor that outgrows 32-bit offsets.")
 @click.option(
     "--coverage",
     "runs",
@@ -36,12 +37,22 @@ _RARE_SHARE: Final = 0.02
 @click.option(
     "-o", "--out", type=click.File("w", atomic=True), default="-", help="By default, standard output."
 )
-def generate(seed: int, count: int, gpu: str | None, runs: Sequence[Path], out: TextIO) -> None:
+def generate(seed: int, count: int, gpu: str | None, large: bool, runs: Sequence[Path], out: TextIO) -> None:
     """Write a batch file of new problems."""
     wanted = _rare_features(runs)
-    problems = generator.generate(seed, count, wanted, GPUS[gpu] if gpu else None)
-    lines = [f"# gpujit generate --seed {seed} --count {count}" + f" --gpu {gpu}" * bool(gpu)]
-    lines += [f"# Favouring: {' '.join(wanted)}"] * bool(wanted)
+    try:
+        device = find_gpu(gpu) if gpu else None
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--gpu") from None
+    problems = generator.generate(seed, count, wanted, device, large)
+    command = f"gpujit generate --seed {seed} --count {count}"
+    if device:
+        command += f" --gpu {device.name}"
+    if large:
+        command += " --large"
+    lines = [f"# {command}"]
+    if wanted:
+        lines.append(f"# Favouring: {' '.join(wanted)}")
     lines += [format_problem(problem).replace(" ", " --reset ", 1) for problem in problems]
     out.write("\n".join(lines) + "\n")
 

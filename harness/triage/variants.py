@@ -20,15 +20,16 @@ from gpujit.problem import (
     Attributes,
     Axis,
     BinaryPostOp,
-    ConvProblem,
     Direction,
     EltwisePostOp,
     PoolProblem,
     PostOp,
     PreluPostOp,
+    Primitive,
     Problem,
     Quantization,
     SumPostOp,
+    WeightedProblem,
 )
 from harness.corpus import format_problem, parse_entry
 from harness.errors import InputError
@@ -69,6 +70,9 @@ class Variant:
     def having(self, **fields: Any) -> Variant:
         return replace(self, problem=replace(self.problem, **fields))
 
+    def with_windows(self, windows: tuple[Axis, ...]) -> Variant:
+        return self.having(axes=_STEPS[self.problem.primitive].axes_of(windows))
+
     def checked(self) -> Variant | None:
         """As its command would be read, or None if oneDNN would refuse it."""
         try:
@@ -85,13 +89,21 @@ class Knob(NamedTuple):
     turned: Callable[[int], Variant]
 
 
+class _Steps(NamedTuple):
+    """The ways to shrink that are one primitive's own."""
+
+    simpler: Callable[[Variant, Any], Iterator[tuple[str, Variant]]]
+    channel_knobs: Callable[[Variant, Any], Iterator[Knob]]
+    axes_of: Callable[[tuple[Axis, ...]], tuple[Axis, ...]] = tuple  # the inverse of `Problem.windows`
+
+
 def size_of(variant: Variant) -> tuple[int, ...]:
     """Fewer traits come first, since a reader has to think about each of them."""
     problem = variant.problem
     return (
         sum(1 for _ in simplifications(variant)),
         problem.flops,
-        prod(problem.dst_shape),
+        prod((*problem.dst_shape[:2], *(axis.output for axis in problem.windows))),
         sum(knob.value for knob in shape_knobs(variant)),
         sum(knob.value - 1 for knob in tiling_knobs(variant)),
         prod(size for _, size in parse_sizes(variant.settings.get("i", ""))),
@@ -105,7 +117,8 @@ def traits_of(variant: Variant) -> frozenset[str]:
 def simplifications(variant: Variant) -> Iterator[tuple[str, Variant]]:
     """Each trait, with the case that has lost one instance of it."""
     yield from _simpler_attributes(variant)
-    yield from _simpler_tensors(variant)
+    yield from _simpler_types(variant)
+    yield from _STEPS[variant.problem.primitive].simpler(variant, variant.problem)
     yield from _simpler_axes(variant)
     for key in variant.settings:
         if key not in _TILING_KEYS:
@@ -166,38 +179,44 @@ def _simpler_post_ops(op: PostOp) -> Iterator[tuple[str, PostOp]]:
         yield f"{'binary' if isinstance(op, BinaryPostOp) else 'prelu'} post-op", _PLAINEST_POST_OP
         if op.mask:
             yield "post-op tensor", replace(op, mask=0)
-        if isinstance(op, BinaryPostOp) and (op.type, op.tag) != (F32, "any"):
-            yield "post-op type or layout", replace(op, type=F32, tag="any")
+        if isinstance(op, BinaryPostOp) and (op.type, op.tag, op.strides) != (F32, "any", ()):
+            yield "post-op type or layout", replace(op, type=F32, tag="any", strides=())
 
 
-def _simpler_tensors(variant: Variant) -> Iterator[tuple[str, Variant]]:
+def _simpler_types(variant: Variant) -> Iterator[tuple[str, Variant]]:
     problem = variant.problem
-    types = [f"{name}_type" for name in ("src", "wei", "dst") if hasattr(problem, f"{name}_type")]
-    if any(getattr(problem, field) is not F32 for field in types[:-1]):
+    types = [f"{name}_type" for name in problem.tensors if name != "bia"]
+    if any(kind is not F32 for kind in problem.types[:-1]):
         yield "inputs not f32", variant.having(**dict.fromkeys(types, F32))
     if problem.dst_type not in (F32, problem.src_type):
         yield "a dst type of its own", variant.having(dst_type=F32)
         yield "a dst type of its own", variant.having(dst_type=problem.src_type)
-    if isinstance(problem, PoolProblem):
-        if problem.alg != "max":
-            yield "averaging", variant.having(alg="max")
-        if problem.tag != "axb":
-            yield "a layout other than axb", variant.having(tag="axb")
-        return
+
+
+def _simpler_pooling(variant: Variant, problem: PoolProblem) -> Iterator[tuple[str, Variant]]:
+    if problem.alg != "max":
+        yield "averaging", variant.having(alg="max")
+    if problem.tag != "axb":
+        yield "a layout other than axb", variant.having(tag="axb")
+    if problem.dst_tag != "any":
+        yield "a change of layout", variant.having(dst_tag="any")
+
+
+def _simpler_weighted(variant: Variant, problem: WeightedProblem) -> Iterator[tuple[str, Variant]]:
     if problem.bia_type:
         direction = problem.direction.without_bias
         yield "bias", variant.having(bia_type=None, direction=direction)
     if not problem.direction.is_forward:
         forward = Direction.FWD_B if problem.bia_type else Direction.FWD_D
-        yield problem.direction.name[:5], variant.having(direction=forward)
-    for name in ("src", "wei", "dst"):
-        if getattr(problem, f"{name}_tag") != "any" or getattr(problem, f"{name}_strides"):
+        yield problem.direction.family, variant.having(direction=forward)
+    for name, tensor in problem.tensors.items():
+        if tensor.tag != "any" or tensor.strides:
             yield "given layouts", variant.having(**{f"{name}_tag": "any", f"{name}_strides": ()})
     if problem.has_groups:
         yield "groups", _without_groups(variant, problem)
 
 
-def _without_groups(variant: Variant, problem: ConvProblem) -> Variant:
+def _without_groups(variant: Variant, problem: WeightedProblem) -> Variant:
     attrs = problem.attrs
     if attrs.wei_scales and attrs.wei_scales.mask:
         attrs = replace(attrs, wei_scales=replace(attrs.wei_scales, mask=1))
@@ -205,13 +224,13 @@ def _without_groups(variant: Variant, problem: ConvProblem) -> Variant:
     return one.having(has_groups=False, wei_tag="any", wei_strides=(), attrs=attrs)
 
 
-def _with_groups(variant: Variant, problem: ConvProblem, groups: int) -> Variant:
+def _with_groups(variant: Variant, problem: WeightedProblem, groups: int) -> Variant:
     ic, oc = (channels // problem.groups * groups for channels in (problem.ic, problem.oc))
     return variant.having(groups=groups, ic=ic, oc=oc)
 
 
 def _simpler_axes(variant: Variant) -> Iterator[tuple[str, Variant]]:
-    axes = variant.problem.axes
+    axes = variant.problem.windows
     for index, axis in enumerate(axes):
         if len(axes) > 1:
             yield "several axes", _without_axis(variant, index)
@@ -240,14 +259,14 @@ def _without_axis(variant: Variant, index: int) -> Variant:
 
 def _reshaped(variant: Variant, index: int, right_padding: int | None = None, **fields: int) -> Variant:
     """The input is whatever gives this output, so that no change adds padding on the right."""
-    axes = variant.problem.axes
+    axes = variant.problem.windows
     old, new = axes[index], replace(axes[index], **fields)
     left, right = new.padding, old.right_padding if right_padding is None else right_padding
     if max(old.padding, old.right_padding) < old.extent:  # every window still touches the input
         left, right = min(left, new.extent - 1), min(right, new.extent - 1)
     size = (new.output - 1) * new.stride + new.extent - left - max(right, 1 - new.stride)
     axis = Axis(max(size, 1), new.output, new.kernel, new.stride, left, new.dilation)
-    return variant.having(axes=(*axes[:index], axis, *axes[index + 1 :]))
+    return variant.with_windows((*axes[:index], axis, *axes[index + 1 :]))
 
 
 def shape_knobs(variant: Variant) -> Iterator[Knob]:
@@ -257,26 +276,45 @@ def shape_knobs(variant: Variant) -> Iterator[Knob]:
     def along(index: int, field: str, sign: int = 1) -> Callable[[int], Variant]:
         return lambda n: _reshaped(variant, index, **{field: sign * n})
 
-    axes = list(zip(range(3), "dhw"[-len(problem.axes) :], problem.axes, strict=False))
+    axes = list(zip(range(3), "dhw"[-len(problem.axes) :], problem.windows, strict=False))
+    # The kernel's positions are those of dst, or of src where the problem is transposed.
+    positions, covered = "oi" if problem.windows == problem.axes else "io"
     yield Knob("mb", problem.mb, 1, lambda n: variant.having(mb=n))
     for index, letter, axis in axes:
-        yield Knob(f"o{letter}", axis.output, 1, along(index, "output"))
-    if isinstance(problem, ConvProblem):
-        groups = problem.groups
-        yield Knob("g", groups, 1, partial(_with_groups, variant, problem))
-        suffix = " in a group" * (groups > 1)
-        yield Knob(f"oc{suffix}", problem.oc // groups, 1, lambda n: variant.having(oc=n * groups))
-        yield Knob(f"ic{suffix}", problem.ic // groups, 1, lambda n: variant.having(ic=n * groups))
-    else:
-        yield Knob("ic", problem.ic, 1, lambda n: variant.having(ic=n))
+        yield Knob(positions + letter, axis.output, 1, along(index, "output"))
+    yield from _STEPS[problem.primitive].channel_knobs(variant, problem)
     for index, letter, axis in axes:
         yield Knob(f"k{letter}", axis.kernel, 1, along(index, "kernel"))
         yield Knob(f"s{letter}", axis.stride, 1, along(index, "stride"))
         yield Knob(f"d{letter}", axis.dilation, 0, along(index, "dilation"))
         yield Knob(f"p{letter}", axis.padding, 0, along(index, "padding"))
         right = axis.right_padding
-        name = f"right padding of {letter}" if right >= 0 else f"unread end of i{letter}"
+        name = f"right padding of {letter}" if right >= 0 else f"unread end of {covered}{letter}"
         yield Knob(name, abs(right), 0, along(index, "right_padding", 1 if right >= 0 else -1))
+
+
+def _pooling_channels(variant: Variant, problem: PoolProblem) -> Iterator[Knob]:
+    yield Knob("ic", problem.ic, 1, lambda n: variant.having(ic=n))
+
+
+def _weighted_channels(variant: Variant, problem: WeightedProblem) -> Iterator[Knob]:
+    groups = problem.groups
+    yield Knob("g", groups, 1, partial(_with_groups, variant, problem))
+    suffix = " in a group" if groups > 1 else ""
+    yield Knob(f"oc{suffix}", problem.oc // groups, 1, lambda n: variant.having(oc=n * groups))
+    yield Knob(f"ic{suffix}", problem.ic // groups, 1, lambda n: variant.having(ic=n * groups))
+
+
+def _transposed(windows: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    return tuple(axis.transposed for axis in windows)
+
+
+_STEPS: Final = {
+    Primitive.CONV: _Steps(_simpler_weighted, _weighted_channels),
+    Primitive.CONV_V2: _Steps(_simpler_weighted, _weighted_channels),
+    Primitive.DECONV: _Steps(_simpler_weighted, _weighted_channels, _transposed),
+    Primitive.POOL: _Steps(_simpler_pooling, _pooling_channels),
+}
 
 
 def tiling_knobs(variant: Variant) -> Iterator[Knob]:

@@ -42,10 +42,8 @@ class DeconvDriver(WeightedDriver[DeconvProblem]):
         if not problem.direction.is_forward and (attrs.post_ops or attrs.quantization):
             yield "oneDNN takes no post-ops, scales or zero points in backward deconvolution"
         yield from _unsupported_quantization(problem)
-        if any(
-            isinstance(op, SumPostOp) and op.type not in (None, problem.dst_type) for op in attrs.post_ops
-        ):
-            yield "the sum post-op of a deconvolution must have the type of dst"
+        if any(isinstance(op, SumPostOp) and op.type for op in attrs.post_ops):
+            yield "the sum post-op of a deconvolution cannot have a type of its own"
 
 
 def _takes_types(problem: DeconvProblem) -> bool:

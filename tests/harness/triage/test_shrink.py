@@ -94,3 +94,12 @@ def test_a_right_hint_saves_steps_and_a_wrong_one_does_no_harm(hint, most_tried)
 
     assert shrunk.needs == traits_of(shrunk.smallest) == {"stride"}
     assert shrunk.tried <= most_tried
+
+
+def test_a_deconvolution_shrinks_to_a_stride_alone():
+    problem = parse_entry("--deconv --dt=f16 --attr-post-ops=relu g2mb4ic8oc16ih7oh14kh3sh2ph1").problem
+    oracle = oracle_of(lambda variant: variant.problem.axes[-1].output > variant.problem.axes[-1].input)
+
+    smallest = shrink(Variant(problem, GPUS["xe2"]), oracle, 60).smallest.problem
+
+    assert (smallest.driver, smallest.src_shape, smallest.dst_shape) == ("deconv", (1, 1, 2), (1, 1, 3))
