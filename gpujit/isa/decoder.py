@@ -56,7 +56,7 @@ def decode(code: bytes, arch: Arch) -> tuple[Instruction, ...]:
                 instruction = instruction._replace(targets=targets)
             instructions.append(instruction)
     except BadMachineCode as error:
-        raise BadMachineCode(f"instruction {len(instructions)}: {error}") from None
+        raise BadMachineCode(f"instruction {len(instructions) + 1}: {error}") from None
     return tuple(instructions)
 
 
