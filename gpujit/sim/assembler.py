@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Final
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gpujit.arith import round_up
 from gpujit.errors import Unimplemented
 from gpujit.ir.types import F32, F64, S64, Type
-from gpujit.sim import bytecode as bc
-from gpujit.sim.bytecode import OPCODES
 from gpujit.sim.faults import Fault, Kind, Site
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.bytecode import OPCODES
 from gpujit.sim.patterns import Pattern
+from gpujit.sim.program import Bytecode
 
 MAX_FRAME_BYTES: Final = 4 << 20
 _STORED_AS: Final = {"tf32": "f32", "u64": "s64", "byte.ptr": "s64"}
-_COPY: Final = {size: OPCODES["copy", size] for size in (0, 4, 8)}
+_COPY: Final = {size: OPCODES["copy", size] for size in (0, 2, 4, 8)}
 _UNUSED: Final = bc.ZERO_SLOT
 _FILL: Final = OPCODES["fill",]
+
+
+def all_lanes(lanes: int) -> int:
+    return (1 << lanes) - 1
 
 
 @cache
@@ -26,7 +36,9 @@ def working_type(type_: Type) -> Type:
     """How lanes of this type are held between instructions."""
     if type_.bits == 4:
         raise Unimplemented(f"the simulator has no {type_.kind}")
-    return F64 if type_.base is F64 else F32 if type_.is_float else S64
+    if type_.is_float:
+        return F64 if type_.base is F64 else F32
+    return S64
 
 
 @cache
@@ -89,7 +101,38 @@ class Assembler:
     def land(self, jump: int) -> None:
         """Make the next instruction the target of an earlier jump."""
         self._fresh = None
-        self.code[jump + bc.AUX] = len(self.code)
+        self.code[jump + bc.AUX] = len(self.code) - jump
+
+    def jump_back(self, target: int, steps: int) -> None:
+        """`steps` count toward the limit for an endless loop."""
+        self.emit(bc.REPEAT, n=steps, aux=target - len(self.code))
+
+    def code_since(self, first: int) -> list[int]:
+        """Final: no later `place` changes it."""
+        self._fresh = None
+        return self.code[first:]
+
+    def repeat(self, code: list[int]) -> None:
+        self._fresh = None
+        self.code += code
+
+    def rows(self) -> NDArray[np.int32]:
+        return np.frombuffer(array("i", self.code), np.int32).reshape(-1, 8)
+
+    def finish(self, code: NDArray[np.int32], unneeded: Sequence[int] = ()) -> Bytecode:
+        """Jumps are relative until now, so that code can be copied. `unneeded` instructions are dropped."""
+        keep = np.ones(len(code), np.bool_)
+        keep[[index // 8 for index in unneeded]] = False
+        jumps = np.flatnonzero(code[:, bc.OP] <= max(bc.JUMPS))
+        code[jumps, bc.AUX] = (np.cumsum(keep) - keep)[
+            jumps + code[jumps, bc.AUX] // 8
+        ] * bc.INSTRUCTION_BYTES
+        origin = round_up(-self.bottom, 64)
+        frame = bytearray(origin + self.peak + bc.FRAME_SLACK)
+        for data, offset in self.constants.items():
+            frame[origin + offset : origin + offset + len(data)] = data
+        tables = np.frombuffer(self.tables + bytes(8), np.uint8)
+        return Bytecode(code[keep], tables, np.frombuffer(frame, np.uint8), origin)
 
     def temporary(self, size: int) -> int:
         offset = self.top
@@ -143,12 +186,14 @@ class Assembler:
         self._fresh = dst, padded * size, padded * (operand_size or size)
         return dst
 
-    def scalar_op(self, op: int, a: int, b: int = _UNUSED, c: int = _UNUSED, aux: int = 0) -> int:
+    def scalar_op(
+        self, op: int, a: int, b: int = _UNUSED, c: int = _UNUSED, aux: int = 0, size: int = 8
+    ) -> int:
         """One whose operands never change gets a slot of its own, so that its result can be used again."""
         lasting = a < 0 and b < 0 and c < 0
         dst = self.scalar() if lasting else self.temporary(8)
         self.code += (op, dst, a, b, c, 1, aux, self.line)
-        self._fresh = None if lasting else (dst, 8, 8)
+        self._fresh = None if lasting else (dst, size, size)
         return dst
 
     def int_op(self, op: str, type_: Type, n: int, a: int, b: int, c: int = _UNUSED) -> int:
@@ -159,6 +204,11 @@ class Assembler:
         if n == 1:
             return self.scalar_op(OPCODES["int", op, 1], a, b, c, wrap)
         return self.vector_op(OPCODES["int", op, bc.CHUNK], 8, n, a, b, c, wrap)
+
+    def dword_op(self, op: str, n: int, a: int, b: int, c: int = _UNUSED) -> int:
+        if n == 1:
+            return self.scalar_op(OPCODES["dword", op, 1], a, b, c, size=4)
+        return self.vector_op(OPCODES["dword", op, bc.CHUNK], 4, n, a, b, c)
 
     def float_op(self, op: str, type_: Type, n: int, a: int, b: int, c: int = _UNUSED) -> int:
         return self.vector_op(OPCODES["float", op, type_.kind], type_.size, n, a, b, c)
@@ -218,7 +268,10 @@ class Assembler:
         if not pattern.piece:
             return start
         dst = self.temporary(pattern.size)
-        self.move(dst, start, pattern.piece, pattern.gather)
+        if pattern.step:
+            self.emit(OPCODES["pack", *pattern.step], dst, start, _UNUSED, _UNUSED, pattern.elements)
+        else:
+            self.move(dst, start, pattern.piece, pattern.gather)
         self._fresh = dst, pattern.size, max(pattern.span, pattern.size + 1)  # never safe in place
         return dst
 
@@ -228,6 +281,9 @@ class Assembler:
         if value < start + pattern.span and start < value + pattern.size:
             self.emit(_COPY[0], aside := self.temporary(pattern.size), value, n=pattern.size)
             value = aside
+        if pattern.step:
+            self.emit(OPCODES["spread", *pattern.step], start, value, n=pattern.elements)
+            return None
         return self.move(start, value, pattern.piece, pattern.scatter)
 
     def move(self, dst: int, src: int, piece: int, table: bytes) -> None:

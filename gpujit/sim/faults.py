@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from gpujit.kernel import Triple
+
+_STATEMENT_WIDTH: Final = 160
 
 
 class Kind(StrEnum):
@@ -31,6 +33,8 @@ class Kind(StrEnum):
     ENDLESS = "endless-loop"
     OVER_BUDGET = "over-budget"
     MALFORMED = "malformed-ir"
+    SCOREBOARD = "scoreboard"
+    ILLEGAL_REGION = "illegal-region"
 
 
 class Thread(NamedTuple):
@@ -45,21 +49,34 @@ class Thread(NamedTuple):
 class Site:
     """As much as applies. A fault found before the launch is every thread's, so it names none."""
 
-    line: int = 0  # in the printed IR, from 1
+    line: int = 0  # in the printed IR, or with `kernel` the number of an instruction; from 1
     statement: str = ""
     thread: Thread | None = None
     buffer: str = ""
     offset: int | None = None  # bytes
     coordinate: tuple[int, ...] | None = None
+    kernel: str = ""  # of machine code: its name
+    instruction: str = ""
+
+    @property
+    def place(self) -> str:
+        if not self.line:
+            return self.kernel
+        return f"{self.kernel} instruction {self.line}" if self.kernel else f"IR line {self.line}"
 
     def __str__(self) -> str:
-        place = self.buffer
+        element = self.buffer
         if self.coordinate is not None:
-            place += f"[{', '.join(map(str, self.coordinate))}]"
+            element += f"[{', '.join(map(str, self.coordinate))}]"
         if self.offset is not None:
-            place += f" at byte {self.offset}"
-        line = f"IR line {self.line}" * bool(self.line) + f": {self.statement}" * bool(self.statement)
-        return ", ".join(filter(None, (place, str(self.thread or ""), line)))
+            element += f" at byte {self.offset}"
+        text = ", for ".join(filter(None, (self.instruction, self.statement)))
+        code = f"{self.place}: {text}" if text else self.place
+        return ", ".join(filter(None, (element, str(self.thread or ""), code)))
+
+
+def shortened(statement: str) -> str:
+    return statement if len(statement) <= _STATEMENT_WIDTH else f"{statement[:_STATEMENT_WIDTH]}..."
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpujit.ir.layout import Block
-from gpujit.sim.bytecode import MOVE_SIZES
+from gpujit.sim.machine.bytecode import CHUNK, MOVE_SIZES, STRIDED_MOVES
 
 
 class Pattern(NamedTuple):
@@ -20,6 +20,7 @@ class Pattern(NamedTuple):
     piece: int = 0  # bytes that one move takes, or 0 if the elements are dense already
     gather: bytes = b""  # tables for the move instruction
     scatter: bytes = b""
+    step: tuple[int, int] | None = None  # one of STRIDED_MOVES, if whole chunks of elements lie like that
 
 
 @lru_cache(maxsize=1024)
@@ -40,7 +41,16 @@ def pattern_at(offsets: NDArray[np.int64], element_size: int) -> Pattern:
     touched = np.zeros(span, np.bool_)
     touched[offsets[:, None] + np.arange(element_size)] = True
     bits = int.from_bytes(np.packbits(touched, bitorder="little").tobytes(), "little")
-    return Pattern(offsets.size, size, span, bits, piece, moves.tobytes(), moves[:, ::-1].tobytes())
+    tables = moves.tobytes(), moves[:, ::-1].tobytes()
+    return Pattern(offsets.size, size, span, bits, piece, *tables, _even_step(offsets, element_size))
+
+
+def _even_step(offsets: NDArray[np.int64], element_size: int) -> tuple[int, int] | None:
+    if offsets.size % CHUNK:
+        return None
+    step = element_size, int(offsets[1]) // element_size
+    is_even = step in STRIDED_MOVES and np.array_equal(offsets, np.arange(offsets.size) * step[0] * step[1])
+    return step if is_even else None
 
 
 @lru_cache(maxsize=4096)

@@ -86,6 +86,10 @@ class Tensor:
         np.copyto(padded.reshape(source.shape), source)
         return padded
 
+    def magnitudes(self, bits: Array) -> Array:
+        """The bits of elements without the sign of a float, since -0.0 is zero too."""
+        return bits << 1 if self.layout.type.is_float else bits
+
     def coordinates(self, offsets: Array) -> Array:
         """A row for each byte offset. The outermost block runs on without end, in both directions."""
         rest = offsets // self.layout.type.size - as_int(self.layout.offset)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from gpujit.sim.conversions import convert
-from gpujit.sim.vectors import I64, STORAGE, Emitter, size_of
+from gpujit.sim.machine.conversions import convert
+from gpujit.sim.machine.vectors import I64, STORAGE, Emitter, size_of
 from tests.support.simulate import alloc, blocks, dtype, simulation
 
 SMALL_FLOATS = ["f16", "bf16", "bf8", "hf8"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpujit.sim.loader import cache_path, cached_code
+from gpujit.sim.machine.loader import cache_path, cached_code
 
 
 def test_code_is_made_once(tmp_path):

@@ -8,13 +8,10 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from numba import njit
-
-from gpujit.sim import bytecode as bc
-from gpujit.sim.bytecode import STAMP_SHIFT, Stop
-from gpujit.sim.eltwise import apply_eltwise
-from gpujit.sim.intrinsics import (
-    JIT_OPTIONS,
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.bytecode import STAMP_SHIFT, Stop
+from gpujit.sim.machine.eltwise import apply_eltwise
+from gpujit.sim.machine.intrinsics import (
     copy_bytes,
     floats,
     ints,
@@ -23,7 +20,7 @@ from gpujit.sim.intrinsics import (
     straight_run,
     words,
 )
-from gpujit.sim.messages import send_2d, send_block, send_scattered
+from gpujit.sim.machine.messages import send_2d, send_block, send_scattered
 
 _MAX_BARRIERS: Final = (1 << 31 - STAMP_SHIFT) - 2  # what a stamp can count
 
@@ -42,6 +39,29 @@ def _exchange(m: Any, index: int, instruction: Any) -> None:
         source = (odd if piece & 1 else even) + instruction[bc.A] + (piece >> 1) * size
         copy_bytes(even + instruction[bc.DST] + piece * size, source, size)
         copy_bytes(odd + instruction[bc.DST] + piece * size, source, size)
+
+
+@jitted
+def _send(m: Any, op: int, message: Any, where: int, regs: int, mask: int) -> int:
+    mask &= (1 << message[bc.MASK_LANES]) - 1
+    if mask == 0:
+        return 0
+    index = message[bc.BUFFER] + 0
+    if index == bc.BY_ADDRESS:
+        lane = 0
+        while op == bc.SCATTERED and not mask >> lane & 1:
+            lane += 1
+        index = (words(where)[lane] - (1 << bc.ADDRESS_SHIFT - 1)) >> bc.ADDRESS_SHIFT
+        if not 0 <= index < m[bc.GLOBAL_COUNT]:
+            m[bc.FAULT_OFFSET] = words(where)[lane]
+            return 0 if message[bc.ACTION] == bc.PREFETCH else Stop.WILD_ADDRESS.value
+    m[bc.FAULT_BUFFER] = index
+    buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * index)
+    if op == bc.BLOCK:
+        return send_block(m, buffer, message, where, regs, mask)
+    if op == bc.SCATTERED:
+        return send_scattered(m, buffer, message, where, regs, mask)
+    return send_2d(m, buffer, message, where, regs)
 
 
 @jitted
@@ -67,7 +87,7 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
     m[bc.STAMP] = thread[bc.SIGNALS] + 1 << STAMP_SHIFT | index
     m[bc.ORDERED_BELOW] = thread[bc.WAITS] + 1 << STAMP_SHIFT
     thread[bc.STATUS], m[bc.FRAME] = bc.READY, frame
-    m[bc.TAG] = m[bc.THREAD] % bc.TAG_MODULUS + 1
+    m[bc.TAG] = m[bc.THREAD] % bc.TAG_MODULUS + bc.EARLIER_TAG + 1
     pc, stop = thread[bc.PC], 0
     while stop == 0 and thread[bc.STATUS] == bc.READY:
         here = straight_run(pc, frame, tables) if ints(pc)[bc.OP] > bc.END else pc
@@ -76,14 +96,7 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
         m[bc.CURRENT_LINE] = instruction[bc.LINE]
         if bc.BLOCK <= op <= bc.BLOCK_2D:
             message, mask = ints(tables + instruction[bc.AUX]), words(frame + instruction[bc.B])[0]
-            m[bc.FAULT_BUFFER] = message[bc.BUFFER]
-            buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * message[bc.BUFFER])
-            if op == bc.BLOCK:
-                stop = send_block(m, buffer, message, a, dst, mask)
-            elif op == bc.SCATTERED:
-                stop = send_scattered(m, buffer, message, a, dst, mask)
-            elif mask & 1:
-                stop = send_2d(m, buffer, message, a, dst)
+            stop = _send(m, op, message, a, dst, mask)
         elif op == bc.JUMP_UNLESS:
             if words(a)[0] == 0:
                 pc = code + instruction[bc.AUX]
@@ -98,7 +111,9 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
             if thread[bc.STEPS] > m[bc.THREAD_STEP_LIMIT] or m[bc.STEPS_LEFT] < 0:
                 stop = Stop.ENDLESS.value
         elif op == bc.SIGNAL:
-            stop = _signal(m, thread)
+            # B has the bits of the header at A that count, and C what they must be.
+            is_sound = ints(a)[0] & instruction[bc.B] == instruction[bc.C]
+            stop = _signal(m, thread) if is_sound else Stop.BARRIER_HEADER.value
         elif op == bc.WAIT:
             if thread[bc.SIGNALS] == thread[bc.WAITS]:
                 stop = Stop.UNPAIRED_BARRIER.value
@@ -120,6 +135,8 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
             for lane in range(instruction[bc.N]):
                 if words(a)[lane] == 0:
                     stop = Stop.ZERO_DIVISOR.value
+        elif op == bc.TRAP:
+            stop = Stop.TRAP.value
         else:
             thread[bc.STATUS] = bc.FINISHED
             if thread[bc.SIGNALS] > thread[bc.WAITS]:
@@ -177,7 +194,7 @@ def _run_group(m: Any, group: int) -> int:
     return 0
 
 
-def _run_launch(address: int) -> int:
+def run_launch(address: int) -> int:
     m = words(address)
     for group in range(m[bc.FIRST_GROUP], m[bc.END_GROUP]):
         _reset_group(m)
@@ -188,11 +205,3 @@ def _run_launch(address: int) -> int:
         if m[bc.STEPS_LEFT] < 0:
             return Stop.ENDLESS.value
     return 0
-
-
-def compile_to_llvm() -> tuple[str, str, str, str]:
-    """The optimised module, the name of its entry, and the CPU and features that it is meant for."""
-    machine = njit("int64(int64)", no_cpython_wrapper=True, no_cfunc_wrapper=True, **JIT_OPTIONS)(_run_launch)
-    [(signature, compiled)] = machine.overloads.items()
-    _, cpu, features = machine.targetctx.codegen().magic_tuple()
-    return machine.inspect_llvm(signature), compiled.fndesc.llvm_func_name, cpu, features

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from gpujit.sim import bytecode as bc
-from gpujit.sim.bytecode import Stop
-from gpujit.sim.intrinsics import (
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.bytecode import Stop
+from gpujit.sim.machine.intrinsics import (
     CLAIM_WIDTH,
+    FOREIGN,
     UNWRITTEN,
     add_atomically,
     claim_if_free,
@@ -23,6 +24,8 @@ from gpujit.sim.intrinsics import (
     octets,
     stamp_read,
     stamp_write,
+    survey_owners,
+    swap_atomically,
     tags,
     warm_cache,
     words,
@@ -30,6 +33,7 @@ from gpujit.sim.intrinsics import (
 
 _FAR: Final = 1 << 30  # bytes: only wrapping sends an address so far astray
 _ROWS_AHEAD: Final = 4
+_SCRAMBLE: Final = 0x9E3779B1  # spreads the pages of any stride over the hash table
 
 
 @jitted
@@ -47,43 +51,48 @@ def _is_aligned_enough(m: Any, message: Any, offset: int) -> bool:
 
 
 @jitted
-def _note_stray(m: Any, buffer: Any, offset: int, is_load: int) -> None:
-    if buffer[bc.STRAY_LINE] == 0 or is_load > buffer[bc.STRAY_IS_LOAD]:
+def _note_stray(m: Any, buffer: Any, offset: int, kind: int) -> None:
+    if kind > buffer[bc.STRAY_KIND]:
         buffer[bc.STRAY_LINE] = m[bc.CURRENT_LINE]
         buffer[bc.STRAY_THREAD] = m[bc.THREAD]
         buffer[bc.STRAY_OFFSET] = offset
-        buffer[bc.STRAY_IS_LOAD] = is_load
+        buffer[bc.STRAY_KIND] = kind
 
 
 @jitted
-def _outside(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
+def _outside(m: Any, buffer: Any, action: int, offset: int) -> int:
     """Real kernels read a little past their inputs, so a load gets junk there and the run goes on."""
     first = offset if offset < 0 else max(offset, buffer[bc.SIZE])
+    is_far = first < -_FAR or first > buffer[bc.SIZE] + _FAR
     overflow_line = words(m[bc.FRAME] + bc.OVERFLOW_SLOT)[0]
-    if overflow_line and (
-        first < -_FAR or first > buffer[bc.SIZE] + _FAR or offset < 0 < buffer[bc.SIZE] - _FAR
-    ):
+    if overflow_line and (is_far or offset < 0 < buffer[bc.SIZE] - _FAR):
         return _stop_at(m, Stop.ADDRESS_OVERFLOW.value, first, overflow_line)
-    if buffer[bc.KIND] == bc.SHARED_LOCAL or (action != bc.LOAD and action != bc.PREFETCH):
+    is_forgiven = action == bc.PREFETCH or (action == bc.LOAD and not is_far)
+    if buffer[bc.KIND] == bc.SHARED_LOCAL or not is_forgiven:
         return _stop_at(m, Stop.OUT_OF_BOUNDS.value, first, action)
-    _note_stray(m, buffer, first, int(action == bc.LOAD))
-    if action == bc.LOAD and buffer[bc.KIND] != bc.HOLLOW:
-        for i in range(size):
-            inside = offset >= -i and offset < buffer[bc.SIZE] - i
-            octets(regs)[i] = octets(buffer[bc.ADDRESS])[offset + i] if inside else m[bc.POISON]
+    _note_stray(m, buffer, first, bc.READ_OUTSIDE if action == bc.LOAD else bc.PREFETCH_OUTSIDE)
     return 0
 
 
 @jitted
-def _add(m: Any, action: int, memory: int, regs: int) -> None:
-    if action == bc.ADD_S32:
-        add_atomically(memory, ints(regs)[0])
-    elif action == bc.ADD_F64:
-        add_atomically(memory, doubles(regs)[0])
-    elif m[bc.IS_CONCURRENT]:
-        add_atomically(memory, floats(regs)[0])
-    else:
-        floats(memory)[0] += floats(regs)[0]
+def _update(m: Any, action: int, memory: int, regs: int, size: int) -> None:
+    """An atomic on each element."""
+    if action == bc.ADD_F32 and not m[bc.IS_CONCURRENT]:
+        for i in range(size >> 2):
+            floats(memory)[i] += floats(regs)[i]
+        return
+    for at in range(0, size, 8 if action == bc.ADD_F64 or action == bc.SWAP_64 else 4):
+        place, value = memory + at, regs + at
+        if action == bc.ADD_F32:
+            add_atomically(place, floats(value)[0])
+        elif action == bc.ADD_F64:
+            add_atomically(place, doubles(value)[0])
+        elif action == bc.ADD_S32:
+            add_atomically(place, ints(value)[0])
+        elif action == bc.SWAP_32:
+            ints(value)[0] = swap_atomically(place, ints(value)[0], ints(value + bc.SWAP_PLANE)[0])
+        else:
+            words(value)[0] = swap_atomically(place, words(value)[0], words(value + bc.SWAP_PLANE)[0])
 
 
 @jitted
@@ -92,7 +101,7 @@ def _claim(owners: int, count: int, tag: int, writes: bool) -> int:
     start = 0
     while writes and start + CLAIM_WIDTH <= count and claim_if_free(owners + 2 * start, tag):
         start += CLAIM_WIDTH
-    while start < count and (tags(owners)[start] == 0 or tags(owners)[start] == tag):
+    while start < count and (tags(owners)[start] <= bc.EARLIER_TAG or tags(owners)[start] == tag):
         if writes:
             tags(owners)[start] = tag
         start += 1
@@ -100,15 +109,11 @@ def _claim(owners: int, count: int, tag: int, writes: bool) -> int:
 
 
 @jitted
-def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
-    """One contiguous piece of any message."""
-    if offset < 0 or offset > buffer[bc.SIZE] - size:
-        return _outside(m, buffer, action, offset, regs, size)
-    if action == bc.PREFETCH or buffer[bc.KIND] == bc.HOLLOW:
-        return 0
-    memory, shift = buffer[bc.ADDRESS] + offset, buffer[bc.GRANULE_SHIFT]
-    first = offset >> shift
-    count = ((offset + size - 1) >> shift) - first + 1
+def _access(m: Any, buffer: Any, action: int, offset: int, held_at: int, regs: int, size: int) -> int:
+    """Bytes within the buffer. They are `held_at` that offset of its memory, which differs if it has pages."""
+    memory, shift = buffer[bc.ADDRESS] + held_at, buffer[bc.GRANULE_SHIFT]
+    first = held_at >> shift
+    count = ((held_at + size - 1) >> shift) - first + 1
     if buffer[bc.KIND] == bc.SHARED_LOCAL:
         shadow, plane = buffer[bc.SHADOW] + 4 * first, buffer[bc.SHADOW_BYTES] // 3
         if action == bc.LOAD:
@@ -118,16 +123,22 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
         if other > UNWRITTEN:
             return _stop_at(m, Stop.SLM_RACE.value, offset, other)
         if other == UNWRITTEN:
-            _note_stray(m, buffer, offset, other)
+            _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
     elif buffer[bc.KIND] == bc.OUTPUT:
         owners = buffer[bc.SHADOW] + 2 * first
         tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.TAG]
-        taken = _claim(owners, count, tag, action != bc.LOAD)
-        if taken < count:
-            return _stop_at(m, Stop.WRITE_RACE.value, (first + taken) << shift, action)
-        if action != bc.LOAD and 0 <= m[bc.WATCHED_ADDRESS] - memory < size:
-            m[bc.WATCHED_THREAD] = m[bc.THREAD]
-            m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
+        found = 0 if action == bc.STORE else survey_owners(owners, count, tag, m[bc.READABLE_TAG])
+        if found == UNWRITTEN and buffer[bc.STARTS_UNDEFINED]:
+            _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
+        if action != bc.LOAD or found == FOREIGN:
+            taken = _claim(owners, count, tag, action != bc.LOAD)
+            if taken < count:
+                return _stop_at(m, Stop.WRITE_RACE.value, ((offset >> shift) + taken) << shift, action)
+            if 0 <= m[bc.WATCHED_ADDRESS] - buffer[bc.BASE] - offset < size:
+                m[bc.WATCHED_THREAD] = m[bc.THREAD]
+                m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
+    elif buffer[bc.KIND] == bc.HOLLOW:
+        return 0
     elif action != bc.LOAD:
         return _stop_at(m, Stop.READ_ONLY.value, offset, action)
     if action == bc.LOAD:
@@ -135,15 +146,58 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
     elif action == bc.STORE:
         copy_bytes(memory, regs, size)
     else:
-        _add(m, action, memory, regs)
+        _update(m, action, memory, regs, size)
+    return 0
+
+
+@jitted
+def _page_number(m: Any, page: int) -> int:
+    """A page that is new gets the next number, or -1 if none is left."""
+    slot = page * _SCRAMBLE >> 20
+    while True:
+        entry = words(m[bc.PAGE_TABLE] + 16 * (slot & m[bc.PAGE_TABLE_MASK]))
+        if entry[0] == page:
+            return int(entry[1])
+        if entry[0] == 0:
+            if m[bc.PAGES_USED] == m[bc.PAGE_LIMIT]:
+                return -1
+            entry[0], entry[1] = page, m[bc.PAGES_USED]
+            m[bc.PAGES_USED] += 1
+        else:
+            slot += 1
+
+
+@jitted
+def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
+    """One contiguous piece of any message."""
+    end = offset + size
+    if offset < 0 or offset > buffer[bc.SIZE] - size:
+        stop = _outside(m, buffer, action, offset)
+        if stop or action == bc.PREFETCH:
+            return stop
+        for i in range(size):
+            octets(regs)[i] = m[bc.POISON]
+        regs, offset, end = regs - min(offset, 0), max(offset, 0), min(end, buffer[bc.SIZE])
+    while offset < end and action != bc.PREFETCH:
+        held_at, piece = offset, end - offset
+        if buffer[bc.HAS_PAGES]:
+            number, within = (
+                _page_number(m, buffer[bc.BASE] + offset >> bc.PAGE_SHIFT),
+                offset & bc.PAGE_BYTES - 1,
+            )
+            if number < 0:
+                return Stop.OUT_OF_PAGES.value
+            held_at, piece = (number << bc.PAGE_SHIFT) + within, min(piece, bc.PAGE_BYTES - within)
+        stop = _access(m, buffer, action, offset, held_at, regs, piece)
+        if stop:
+            return stop
+        offset, regs = offset + piece, regs + piece
     return 0
 
 
 @jitted
 def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
     lanes, size = message[bc.MASK_LANES], message[bc.SLOT_BYTES]
-    if mask == 0:
-        return 0
     offset = words(where)[0] - buffer[bc.BASE]
     if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, message, offset):
         return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
@@ -174,21 +228,30 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
     size, stride, action = message[bc.SLOT_BYTES], message[bc.SLOT_STRIDE], message[bc.ACTION]
     base, last, misaligned = buffer[bc.BASE], buffer[bc.SIZE] - size, message[bc.ALIGNMENT] - 1
     reads_input, memory = action == bc.LOAD and buffer[bc.KIND] == bc.INPUT, buffer[bc.ADDRESS]
-    for slot in range(message[bc.MASK_LANES]):
-        if mask >> slot & 1:
-            offset = words(where)[slot] - base
-            if offset & misaligned and not _is_aligned_enough(m, message, offset):
-                return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
-            if not (reads_input and 0 <= offset <= last):
-                stop = _transfer(m, buffer, action, offset, regs + slot * stride, size)
-                if stop:
-                    return stop
-            elif size == 4:  # a constant size makes the copy one instruction
-                copy_bytes(regs + slot * stride, memory + offset, 4)
-            elif size == 8:
-                copy_bytes(regs + slot * stride, memory + offset, 8)
-            else:
-                copy_bytes(regs + slot * stride, memory + offset, size)
+    addresses, slot = words(where), 0
+    while mask >> slot:
+        if not mask >> slot & 1:
+            slot += 1
+            continue
+        offset, payload = addresses[slot] - base, regs + slot * stride
+        if offset & misaligned and not _is_aligned_enough(m, message, offset):
+            return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
+        if message[bc.FILLS_SLOT]:
+            ints(payload)[0] = message[bc.SLOT_FILL]
+        slot += 1
+        if not (reads_input and 0 <= offset <= last):
+            joined = size  # slots that follow each other both in memory and in registers go as one
+            while size == stride and mask >> slot & 1 and addresses[slot] - base == offset + joined:
+                slot, joined = slot + 1, joined + size
+            stop = _transfer(m, buffer, action, offset, payload, joined)
+            if stop:
+                return stop
+        elif size == 4:  # a constant size makes the copy one instruction
+            copy_bytes(payload, memory + offset, 4)
+        elif size == 8:
+            copy_bytes(payload, memory + offset, 8)
+        else:
+            copy_bytes(payload, memory + offset, size)
     return 0
 
 
@@ -206,6 +269,8 @@ def _broken_rule(message: Any, base: int, header: Any) -> int:
         return 3
     if pitch & (message[bc.PITCH_ALIGNMENT] - 1):
         return 4
+    if pitch > message[bc.MAX_PITCH]:
+        return 6
     shape = (message[bc.COUNT] - 1 << 16) + (message[bc.HEIGHT] - 1 << 8) + message[bc.WIDTH] - 1
     return -1 if header[7] == shape else 5
 

@@ -14,9 +14,9 @@ from gpujit.ir.funcs import Eltwise, Reduce, Reorder
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Call
 from gpujit.ir.types import F32, S32, S64, U32, Type
-from gpujit.sim import bytecode as bc
 from gpujit.sim.assembler import Assembler, working_type
 from gpujit.sim.faults import Kind
+from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.patterns import dense, matched
 from gpujit.sim.registers import RegisterBuffer, Registers
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpujit.sim.bytecode import ELTWISE_ALGORITHMS
-from gpujit.sim.intrinsics import jitted
+from gpujit.sim.machine.bytecode import ELTWISE_ALGORITHMS
+from gpujit.sim.machine.intrinsics import jitted
 
 ELU, TANH, SQRT, SOFT_RELU, LOGISTIC, EXP, GELU_TANH, GELU_ERF, SWISH = range(9)
-LOG, POW, ROUND, HARDSWISH, HARDSIGMOID, MISH = range(9, len(ELTWISE_ALGORITHMS))
+LOG, POW, ROUND, HARDSWISH, HARDSIGMOID, MISH, EXP2, LOG2 = range(9, len(ELTWISE_ALGORITHMS))
 
 
 @jitted
@@ -19,8 +19,12 @@ def apply_eltwise(algorithm: int, values: Any, count: int, parameters: Any) -> N
     alpha, beta = np.float64(parameters[0]), np.float64(parameters[1])
     for i in range(count):
         x: Any = np.float64(values[i])
-        if algorithm == ELU:
-            y: Any = x if x > 0 else alpha * math.expm1(x)
+        if algorithm == EXP2:
+            y: Any = math.exp(x * math.log(2.0))
+        elif algorithm == LOG2:
+            y = math.log(x) / math.log(2.0)
+        elif algorithm == ELU:
+            y = x if x > 0 else alpha * math.expm1(x)
         elif algorithm == TANH:
             y = math.tanh(x)
         elif algorithm == SQRT:

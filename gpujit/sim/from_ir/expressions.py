@@ -25,20 +25,16 @@ from gpujit.ir.expr import (
 )
 from gpujit.ir.ops import BITWISE, COMPARISONS, Op
 from gpujit.ir.types import BOOL, F32, F64, S64, Type, common_type
-from gpujit.sim import bytecode as bc
-from gpujit.sim.assembler import Assembler, holds_all, working_type
-from gpujit.sim.bytecode import OPCODES
+from gpujit.sim.assembler import Assembler, all_lanes, holds_all, working_type
 from gpujit.sim.faults import Kind
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.bytecode import OPCODES
 from gpujit.sim.patterns import Pattern, strided
 from gpujit.sim.registers import RegisterBuffer, Registers
 
 _MIRRORED: Final = {Op.GT: "lt", Op.GE: "le"}
 _NAMES: Final = {op: op.name.lower() for op in Op} | {Op.IDIV: "div", Op.IMOD: "mod"}
 _DIVISIONS: Final = frozenset({Op.DIV, Op.MOD, Op.IDIV, Op.IMOD})
-
-
-def all_lanes(lanes: int) -> int:
-    return (1 << lanes) - 1
 
 
 class ExprLowering:

@@ -6,12 +6,9 @@ Whatever the IR holds, the program stays inside its frame: each register access 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Final
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gpujit.arith import round_up
 from gpujit.ir.expr import Binary, Expr, Float, Int, Var
@@ -20,55 +17,19 @@ from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Alloc, Call, For, Group, If, Let, Memory, Stmt, Store, While, statements
 from gpujit.ir.types import BOOL, F32, POINTER, S64, Type
 from gpujit.kernel import Launch
-from gpujit.sim import bytecode as bc
-from gpujit.sim.assembler import MAX_FRAME_BYTES, Assembler, working_type
-from gpujit.sim.faults import Fault, Kind, Site
-from gpujit.sim.lower_compute import lower_eltwise, lower_reorder, lower_stochastic_round, lower_zero_out
-from gpujit.sim.lower_expr import ExprLowering, all_lanes
-from gpujit.sim.lower_multiply import MultiplyLowering, run_length
-from gpujit.sim.lower_send import SendLowering
+from gpujit.sim.assembler import MAX_FRAME_BYTES, Assembler, all_lanes, working_type
+from gpujit.sim.faults import Fault, Kind
+from gpujit.sim.from_ir.compute import lower_eltwise, lower_reorder, lower_stochastic_round, lower_zero_out
+from gpujit.sim.from_ir.expressions import ExprLowering
+from gpujit.sim.from_ir.multiply import MultiplyLowering, run_length
+from gpujit.sim.from_ir.send import SendLowering
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.program import Bytecode, MemoryBuffer, global_base
 from gpujit.sim.registers import RegisterBuffer, Registers
 
-ADDRESS_SHIFT: Final = 44  # global buffers lie this many bits apart, so no stray address finds another
 _GROUP: Final = Var("group", S64)
 _THREAD: Final = Var("thread", S64)
 _ARGUMENT_COUNTS: Final = {Dpas: 4, Mad: 4, Reorder: 2, Reduce: 2, Eltwise: 2}
-
-
-@dataclass(slots=True)
-class MemoryBuffer:
-    """A global buffer, or with a size, one in SLM."""
-
-    name: str
-    base: int  # the kernel's address for its first byte
-    slm_size: int | None = None
-    granule: int = 4  # bytes that no write splits, nor in SLM any read
-    first_read: int = 0  # the line of a load or atomic, if there is one
-
-
-@dataclass(frozen=True, slots=True)
-class Program:
-    code: NDArray[np.int32]
-    tables: NDArray[np.uint8]
-    frame: NDArray[np.uint8]  # as it starts, constants included
-    frame_origin: int  # where offset 0 is in that
-    buffers: Sequence[MemoryBuffer]
-    lines: int
-    threads_wait: bool  # if not, each runs to its end in turn, and all can share a frame
-    doubtful_reads: Sequence[Site]  # of registers that may be undefined
-    register_peak: tuple[int, int]  # bytes, and the line at which they are reached
-
-
-def lower(body: Stmt, launch: Launch, arguments: Mapping[str, Type], scalars: Mapping[str, float]) -> Program:
-    """Raises `Fault` for what is wrong with every thread alike, and `Unimplemented`."""
-    lowering = _Lowering(launch, arguments, scalars)
-    try:
-        lowering.block(body)
-    except RecursionError:
-        raise lowering.asm.fault(Kind.MALFORMED, "the IR nests too deeply") from None
-    except Fault as fault:
-        raise Fault(fault.kind, fault.cause, replace(fault.site, line=lowering.asm.line)) from None
-    return lowering.finish()
 
 
 def launch_variables(launch: Launch) -> dict[str, Expr]:
@@ -92,46 +53,39 @@ def launch_variables(launch: Launch) -> dict[str, Expr]:
     return variables
 
 
-class _Lowering:
-    def __init__(self, launch: Launch, arguments: Mapping[str, Type], scalars: Mapping[str, float]) -> None:
+class Lowering:
+    def __init__(
+        self,
+        launch: Launch,
+        arguments: Mapping[str, Type],
+        scalars: Mapping[str, float],
+        codegen_faults: bool,
+    ) -> None:
         self.grf_size, self.scalars = launch.gpu.grf_size, {**launch.scalars, **scalars}
         self.asm = asm = Assembler()
         self.registers = Registers(asm)
         self.exprs = ExprLowering(asm, self.registers, self.external)
-        self.sends = SendLowering(self.exprs, launch.gpu, self.buffer_index)
+        self.sends = SendLowering(self.exprs, launch.gpu, self.buffer_index, codegen_faults)
         self.multiplies = MultiplyLowering(self.registers, self.store, self.grf_size)
         self.launched = launch_variables(launch)
         self.exprs.known.update({_GROUP: bc.GROUP_SLOT, _THREAD: bc.THREAD_SLOT})
-        self.buffers = [MemoryBuffer(name, i + 1 << ADDRESS_SHIFT) for i, name in enumerate(arguments)]
+        self.buffers = [MemoryBuffer(name, global_base(i)) for i, name in enumerate(arguments)]
         self.globals = {name: index for index, name in enumerate(arguments)}
         self.dst_type = arguments.get("dst", F32)
         self.slm: dict[Var, int] = {}
         self.poisonings: list[tuple[int, RegisterBuffer]] = []
         self.register_bytes, self.register_peak = 0, (0, 0)
 
-    def finish(self) -> Program:
+    def lower(self, body: Stmt) -> Bytecode:
         asm = self.asm
+        try:
+            self.block(body)
+        except RecursionError:
+            raise asm.fault(Kind.MALFORMED, "the IR nests too deeply") from None
+        except Fault as fault:
+            raise Fault(fault.kind, fault.cause, replace(fault.site, line=asm.line)) from None
         asm.emit(bc.END)
-        code = np.array(asm.code, np.int32).reshape(-1, 8)
-        keep = np.ones(len(code), np.bool_)
-        keep[[index // 8 for index, buffer in self.poisonings if not buffer.needs_poison]] = False
-        jumps = code[:, bc.OP] <= max(bc.JUMPS)
-        code[jumps, bc.AUX] = (np.cumsum(keep) - keep)[code[jumps, bc.AUX] // 8] * bc.INSTRUCTION_BYTES
-        origin = round_up(-asm.bottom, 64)
-        frame = bytearray(origin + asm.peak + bc.FRAME_SLACK)
-        for data, offset in asm.constants.items():
-            frame[origin + offset : origin + offset + len(data)] = data
-        return Program(
-            code[keep],
-            np.frombuffer(asm.tables + bytes(8), np.uint8),
-            np.frombuffer(frame, np.uint8),
-            origin,
-            self.buffers,
-            asm.line,
-            bool(((code[:, bc.OP] == bc.WAIT) | (code[:, bc.OP] == bc.EXCHANGE)).any()),
-            self.registers.doubtful_reads,
-            self.register_peak,
-        )
+        return asm.finish(asm.rows(), [index for index, buffer in self.poisonings if not buffer.needs_poison])
 
     def external(self, var: Var) -> int:
         """The value of a variable that no let in scope computes. Early stages do not declare them all."""
@@ -155,13 +109,10 @@ class _Lowering:
             space = "in SLM" if send.slm else "an argument of this problem"
             raise self.asm.fault(Kind.MALFORMED, f"{memory} is not {space}")
         buffer = self.buffers[index]
-        if send.slm or send.op not in (SendOp.LOAD, SendOp.PREFETCH):
-            if send.is_scattered and not send.is_atomic:
-                buffer.granule = min(buffer.granule, send.type.base.size if send.slm else 1)
-            if send.block_2d and send.block_2d.width * send.type.size % 4:
-                buffer.granule = min(buffer.granule, send.type.size)
+        if send.is_scattered and not send.is_atomic and (send.slm or send.op is SendOp.STORE):
+            buffer.granule = min(buffer.granule, send.type.base.size if send.slm else 1)
         if send.op not in (SendOp.STORE, SendOp.PREFETCH):
-            buffer.first_read = buffer.first_read or self.asm.line
+            buffer.may_be_read = True
         return index
 
     def block(self, body: Stmt) -> None:
@@ -261,7 +212,7 @@ class _Lowering:
         if func == STOCHASTIC_ROUND and len(call.args) == 3:
             lower_stochastic_round(call, self.dst_type, self.registers)
             return 1
-        if len(call.args) != _ARGUMENT_COUNTS.get(type(func), 2 * (func is Builtin.ZERO_OUT)):
+        if len(call.args) != (2 if func is Builtin.ZERO_OUT else _ARGUMENT_COUNTS.get(type(func), 0)):
             raise asm.fault(Kind.MALFORMED, "a call has the wrong number of arguments")
         if isinstance(func, (Dpas, Mad)):
             count = run_length(stmts, index, call, func)
@@ -328,7 +279,7 @@ class _Lowering:
             known = len(exprs.known)
             asm.place(counter, exprs.value_as(Binary(Op.ADD, head_var, stmt.step), stmt.var.type), 8)
             exprs.forget_since(known)
-        asm.emit(bc.REPEAT, n=last_line + 2 - first_line, aux=head)
+        asm.jump_back(head, last_line + 2 - first_line)
         asm.land(leave)
         asm.line = last_line
         if not runs_once:

@@ -25,7 +25,9 @@ STORAGE: Final = {
 
 
 def size_of(element: Any) -> int:
-    return 4 if element == FLOAT else 8 if element == DOUBLE else element.width // 8
+    if isinstance(element, ir.IntType):
+        return element.width // 8
+    return 4 if element == FLOAT else 8
 
 
 def vector_of(element: Any, lanes: int) -> Any:
@@ -79,6 +81,10 @@ class Emitter:
         ordered = self.builder.fcmp_unordered if relation == "!=" else self.builder.fcmp_ordered
         return (self.builder.icmp_signed if is_int else ordered)(relation, a, self.like(a, b))
 
+    def bits(self, flags: Value) -> Value:
+        """A vector of booleans as one integer."""
+        return self.builder.bitcast(flags, ir.IntType(lanes_of(flags)))
+
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         a = self.like(b, a)
         return self.builder.select(condition, a, self.like(a, b))
@@ -86,11 +92,15 @@ class Emitter:
     def call(self, name: str, first: Value, *rest: Value, returns: Any = None) -> Value:
         """Call the overloaded intrinsic `llvm.NAME`."""
         element = getattr(first.type, "element", first.type)
-        suffix = f"v{lanes_of(first)}" * (lanes_of(first) > 1) + element.intrinsic_name
-        name, module = f"llvm.{name}.{suffix}", self.builder.module
-        signature = ir.FunctionType(returns or first.type, [first.type] * (1 + len(rest)))
-        function = module.globals.get(name) or ir.Function(module, signature, name)
-        return self.builder.call(function, [first, *[self.like(first, value) for value in rest]])
+        vector = f"v{lanes_of(first)}" if lanes_of(first) > 1 else ""
+        operands = [first, *[self.like(first, value) for value in rest]]
+        return self.call_named(
+            f"llvm.{name}.{vector}{element.intrinsic_name}", returns or first.type, operands
+        )
+
+    def call_named(self, name: str, returns: Any, operands: Sequence[Value]) -> Value:
+        module, signature = self.builder.module, ir.FunctionType(returns, [value.type for value in operands])
+        return self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), operands)
 
     def shuffle(self, a: Value, b: Value, indices: Iterable[int]) -> Value:
         order = list(indices)

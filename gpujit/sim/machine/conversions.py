@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from llvmlite import ir
 
 from gpujit.ir.types import Type
-from gpujit.sim.vectors import DOUBLE, FLOAT, I16, I32, STORAGE, Emitter, Value, size_of
+from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I16, I32, STORAGE, Emitter, Value, size_of
 
 _F32_INFINITY: Final = 0x7F800000
 _F32_NAN: Final = 0x7FC00000
@@ -36,8 +36,8 @@ def convert(e: Emitter, value: Value, src: str, dst: str, native_f16: bool) -> V
     """From float to integer saturates, with NaN as 0. From integer to integer wraps."""
     source, target = Type(src), Type(dst)
     if source.is_int and target.is_int:
-        how = "trunc" if source.size > target.size else "sext" if source.is_signed else "zext"
-        return e.cast(how, value, STORAGE[dst])
+        extension = "sext" if source.is_signed else "zext"
+        return e.cast("trunc" if source.size > target.size else extension, value, STORAGE[dst])
     if source.is_int:
         return e.cast("sitofp" if source.is_signed else "uitofp", value, STORAGE[dst])
     if target.is_int:

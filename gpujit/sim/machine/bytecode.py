@@ -2,7 +2,8 @@
 
 Each thread has a frame. Offsets from 0 up hold registers and temporaries. Offsets below 0 hold
 constants and scalars that never change once computed. Between instructions an integer lane is 64
-bits wide, a float lane is f32 or f64, and the lanes of a bool are the bits of one integer.
+bits wide, or 32 for the `dword` family. A float lane is f32 or f64, and the lanes of a bool are
+the bits of one integer.
 """
 
 from __future__ import annotations
@@ -27,13 +28,16 @@ OVERFLOW_SLOT: Final = -24  # the last line at which this thread's s32 arithmeti
 POISON_SLOT: Final = -32  # what undefined bytes hold
 ZERO_SLOT: Final = -160  # 128 zero bytes
 
-# Run by `machine.py`, as they branch, block or can fault.
+# Run by `interpreter.py`, as they branch, block or can fault.
 JUMP, JUMP_UNLESS, REPEAT, CHECK_DIVISOR, SIGNAL, WAIT, EXCHANGE = range(7)
-BLOCK, SCATTERED, BLOCK_2D, ELTWISE, END = range(7, 12)
+BLOCK, SCATTERED, BLOCK_2D, ELTWISE, TRAP, END = range(7, 13)
 JUMPS: Final = (JUMP, JUMP_UNLESS, REPEAT)
 
-INT_OPS: Final = ("add", "sub", "mul", "mad", "div", "mod", "shl", "shr", "min", "max", "and", "or", "xor")
-FLOAT_OPS: Final = ("add", "sub", "mul", "mad", "div", "min", "max", "prelu", "trunc")
+DWORD_OPS: Final = ("add", "sub", "mul", "mad", "shl", "shr", "lshr", "min", "max", "and", "or", "xor")
+INT_OPS: Final = (*DWORD_OPS, "div", "mod")
+ROUNDINGS: Final = ("trunc", "rint", "floor", "ceil", "trunc_unless")
+FLOAT_OPS: Final = ("add", "sub", "mul", "mad", "div", "min", "max", "prelu", *ROUNDINGS)
+NEAREST_BIT: Final = 0x1000  # of the dword at C, which `trunc_unless` obeys: the GPU's cr0
 COMPARISONS: Final = ("lt", "le", "eq", "ne")
 _NARROW_INTS: Final = ("s8", "u8", "s16", "u16")
 _WIDENED: Final = (*_NARROW_INTS, "s32", "u32")
@@ -44,9 +48,11 @@ CONVERSIONS: Final = (
     *[(kind, "f32") for kind in _VIA_F32],
     *[("f32", kind) for kind in _VIA_F32],
     *[(kind, "s32") for kind in _NARROW_INTS],
-    *[(kind, "s16") for kind in ("s8", "u8")],
+    *[(kind, "s16") for kind in ("s8", "u8", "s32")],
+    *[(kind, "s8") for kind in ("s16", "s32")],
 )
 MOVE_SIZES: Final = (64, 32, 16, 8, 4, 2, 1)
+STRIDED_MOVES: Final = ((1, 2), (1, 4), (2, 2), (2, 4), (4, 2), (4, 4))  # element bytes, and the step
 MAD_WAYS: Final = 4
 SHARING_WAYS: Final = 8  # of chains that multiply the same vectors by other scalars
 MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
@@ -54,15 +60,20 @@ MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8
 # Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
 _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("int", op, lanes) for op in INT_OPS for lanes in (1, CHUNK)],
+    *[("dword", op, lanes) for op in DWORD_OPS for lanes in (1, CHUNK)],
+    *[("carry", op, lanes) for op in ("add", "sub") for lanes in (1, CHUNK)],
     *[("float", op, kind) for op in FLOAT_OPS for kind in ("f32", "f64")],
-    *[("compare", op, kind, CHUNK) for op in COMPARISONS for kind in ("s64", "f32", "f64")],
-    *[("compare", op, "s64", 1) for op in COMPARISONS],
+    *[("compare", op, kind, CHUNK) for op in COMPARISONS for kind in ("s32", "s64", "f32", "f64")],
+    *[("compare", op, kind, 1) for op in COMPARISONS for kind in ("s32", "s64")],
+    *[("flag", size) for size in (2, 4)],
     *[("select", *shape) for shape in ((4, CHUNK), (8, CHUNK), (8, 1))],
     *[("splat", size) for size in (4, 8)],
     *[("convert", *pair) for pair in CONVERSIONS],
     *[("widen", kind) for kind in _WIDENED],
-    *[("copy", size) for size in (0, 4, 8)],
+    *[("copy", size) for size in (0, 2, 4, 8)],
     *[("move", size) for size in MOVE_SIZES],
+    *[(family, *shape) for family in ("pack", "spread") for shape in STRIDED_MOVES],
+    ("lookup",),
     ("fill",),
     *[("interleave", size) for size in (1, 2)],
     *[("mad", *shape, stride, ways) for shape in MAD_SHAPES for stride in (0, 1) for ways in (1, MAD_WAYS)],
@@ -72,29 +83,45 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
         for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
         for width in (8, 16)
     ],
+    *[("dot", signed, depth, width) for signed in ("src1", "src2") for depth in (1, 8) for width in (8, 16)],
 )
 OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, END + 1)}
 
-# What a message does with memory.
-LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32 = range(6)
+# What a message does with memory. The actions after PREFETCH are atomic.
+LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32, SWAP_32, SWAP_64 = range(8)
+SWAP_PLANE: Final = 256  # bytes from a compare-and-swap's expected values, which it replaces, to its new ones
 
 # A message's entry in the tables. One with a single slot has SLOT_STRIDE bytes under each mask bit.
-BUFFER, ACTION, SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, LEAST_ALIGNMENT, MASK_LANES = range(7)
-ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE, PITCH_ALIGNMENT, BASE_ALIGNMENT = range(2, 10)
+BUFFER, ACTION, MASK_LANES = range(3)
+SLOT_BYTES, SLOT_STRIDE, ALIGNMENT, LEAST_ALIGNMENT, FILLS_SLOT, SLOT_FILL = range(3, 9)
+ELEMENT_BYTES, COUNT, HEIGHT, WIDTH, ROW_STRIDE, BLOCK_STRIDE = range(3, 9)
+PITCH_ALIGNMENT, BASE_ALIGNMENT, MAX_PITCH = range(9, 12)
+
+# Global buffer i lies around address (i + 1) << ADDRESS_SHIFT, so no stray address finds another.
+ADDRESS_SHIFT: Final = 44
+BY_ADDRESS: Final = -1  # as a message's BUFFER
 
 ELTWISE_ALGORITHMS: Final = (
     *("elu", "tanh", "sqrt", "soft_relu", "logistic", "exp", "gelu_tanh", "gelu_erf", "swish"),
-    *("log", "pow", "round", "hardswish", "hardsigmoid", "mish"),
+    *("log", "pow", "round", "hardswish", "hardsigmoid", "mish", "exp2", "log2"),
 )
 
 # The rest describes the int64 records of a running machine. One for each global or SLM buffer:
 ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
-STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_IS_LOAD = range(7, 11)  # the first read of undefined memory
+STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_KIND = range(7, 11)  # the first read of the worst kind
 LAST_OFFSET: Final = 11  # of a block load, to guess the next ones
-BUFFER_WORDS: Final = 12
-INPUT, OUTPUT, SHARED_LOCAL, HOLLOW = range(4)  # KIND; a hollow buffer has bounds but no memory
+STARTS_UNDEFINED, HAS_PAGES = range(12, 14)
+BUFFER_WORDS: Final = 14
+INPUT, OUTPUT, SHARED_LOCAL, HOLLOW, PAGED_INPUT = range(5)  # KIND; a hollow buffer has bounds but no memory
+PREFETCH_OUTSIDE, READ_OUTSIDE, READ_UNWRITTEN = range(1, 4)  # STRAY_KIND
 
-# An output's shadow has a uint16 for each granule: 0, its writer's tag, or this.
+# Buffers too large to hold keep only the pages that are used, all in one pool. A hash table finds them.
+# An entry is a page's global address over PAGE_BYTES, or 0, then the page's number in the pool.
+PAGE_SHIFT: Final = 8
+PAGE_BYTES: Final = 1 << PAGE_SHIFT
+
+# An output's shadow has a uint16 for each granule: 0, its writer's tag, or one of these.
+EARLIER_TAG: Final = 1  # an earlier step wrote it
 ATOMIC_TAG: Final = 0xFFFF
 TAG_MODULUS: Final = 65521  # a prime, so that no grid maps two racing threads to one tag throughout
 
@@ -111,6 +138,7 @@ FIRST_GROUP, END_GROUP, PROGRAM_STEPS, THREAD_STEP_LIMIT, STEPS_LEFT, POISON, IS
 THREAD, CURRENT_LINE, STAMP, ORDERED_BELOW, PHASE, ARRIVED, BARRIER_LINE = range(15, 22)
 FAULT_BUFFER, FAULT_OFFSET, FAULT_DETAIL, OVERFLOW_LINE, OVERFLOW_THREAD = range(22, 27)
 WATCHED_ADDRESS, WATCHED_THREAD, WATCHED_LINE, FRAME, UNALIGNED_LINE, TAG = range(27, 33)
+GLOBAL_COUNT, READABLE_TAG, PAGE_TABLE, PAGE_TABLE_MASK, PAGES_USED, PAGE_LIMIT = range(33, 39)
 MACHINE_WORDS: Final = 40
 
 
@@ -131,6 +159,10 @@ class Stop(IntEnum):
     ZERO_DIVISOR = 11
     ENDLESS = 12
     ADDRESS_OVERFLOW = 13
+    WILD_ADDRESS = 14
+    BARRIER_HEADER = 15
+    TRAP = 16
+    OUT_OF_PAGES = 17
 
 
 # The FAULT_DETAIL of ILLEGAL_2D indexes this.
@@ -141,4 +173,5 @@ RULES_2D: Final = (
     "its pitch is less than its surface width",
     "its pitch is misaligned for this GPU",
     "its header states another block shape",
+    "a pitch of 2^24 bytes does not work on this GPU",
 )

@@ -11,23 +11,27 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Final
 
 import llvmlite.binding as llvm
 
+from gpujit.ir import types
+from gpujit.sim.machine.features import Features
+
 _ENTRY: Final = "gpujit_machine"
-_SOURCES: Final = (
-    *("bytecode", "conversions", "eltwise", "instructions", "intrinsics"),
-    *("loader", "machine", "messages", "vectors"),
-)
 _DIGEST_BYTES: Final = 32
 # numba returns a status, and takes places for the result and for an exception before the arguments.
 _PROTOTYPE: Final = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
-class _Machine:
-    def __init__(self, code: bytes) -> None:
+class Machine:
+    """`machine(address of its record)` runs a launch, returns a `Stop` and holds no GIL."""
+
+    def __init__(self, compiled: bytes) -> None:
+        features, _, code = compiled.partition(b"\n")
+        self.features = Features.of(llvm.get_process_triple(), features.decode())
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())  # owns the code
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -41,11 +45,10 @@ class _Machine:
 
 
 @cache
-def compiled_machine() -> Callable[[int], int]:
-    """`run(address of the machine's record)`, which returns a `Stop` and holds no GIL."""
+def compiled_machine() -> Machine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return _Machine(cached_code(cache_path(), _compile))
+    return Machine(cached_code(cache_path(), _compile))
 
 
 def cache_path() -> Path:
@@ -53,10 +56,18 @@ def cache_path() -> Path:
     host = [llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()]
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     key = sha256(repr((host, settings, llvm.llvm_version_info)).encode())
-    for name in _SOURCES:
-        key.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    for source in sources():
+        key.update(source.read_bytes())
     folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(folder, "gpujit", f"machine-{key.hexdigest()[:16]}")
+
+
+def sources() -> list[Path]:
+    """The files that decide what is compiled. Reading numba's version from one saves importing it."""
+    numba = find_spec("numba")
+    assert numba is not None and numba.origin is not None, "numba is a dependency"
+    ours = sorted(Path(__file__).parent.glob("*.py"))
+    return [*ours, Path(types.__file__), Path(numba.origin).with_name("_version.py")]
 
 
 def cached_code(path: Path, make: Callable[[], bytes]) -> bytes:
@@ -83,10 +94,12 @@ def _target(cpu: str = "", features: str = "") -> Any:
 
 
 def _compile() -> bytes:
-    from gpujit.sim.machine import compile_to_llvm
+    """The CPU's features on a line, then the object code."""
+    from gpujit.sim.machine.interpreter import run_launch
+    from gpujit.sim.machine.intrinsics import compile_to_llvm
 
-    text, symbol, cpu, features = compile_to_llvm()
+    text, symbol, cpu, features = compile_to_llvm(run_launch)
     module = llvm.parse_assembly(text)
     module.get_function(symbol).name = _ENTRY
     code: bytes = _target(cpu, features).emit_object(module)
-    return code
+    return features.encode() + b"\n" + code

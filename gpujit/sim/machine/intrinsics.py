@@ -7,19 +7,36 @@ from functools import reduce
 from typing import Any, Final
 
 from llvmlite import ir
-from numba import types
+from numba import config, njit, types
 from numba.extending import intrinsic, register_jitable
 
-from gpujit.sim.bytecode import STAMP_SHIFT
-from gpujit.sim.instructions import define_straight_run
-from gpujit.sim.vectors import DOUBLE, FLOAT, I8, I16, I32, Emitter, Value, constant
+from gpujit.sim.machine.bytecode import EARLIER_TAG, STAMP_SHIFT
+from gpujit.sim.machine.features import Features
+from gpujit.sim.machine.instructions import define_straight_run
+from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I8, I16, I32, Emitter, Value, constant
 
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
 jitted: Final = register_jitable(**JIT_OPTIONS)
 
 UNWRITTEN: Final = 1
+FOREIGN: Final = 2
 CLAIM_WIDTH: Final = 8
+
+
+def compile_to_llvm(function: Callable[[int], int]) -> tuple[str, str, str, str]:
+    """The optimised module, the name of its entry, and the CPU and features that it is meant for."""
+    # NUMBA_DISABLE_JIT is for debugging other code. Ours has no meaning as plain Python.
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False  # type: ignore[attr-defined]
+    try:
+        compiled = njit("int64(int64)", no_cpython_wrapper=True, no_cfunc_wrapper=True, **JIT_OPTIONS)(
+            function
+        )
+    finally:
+        config.DISABLE_JIT = disabled  # type: ignore[attr-defined]
+    [(signature, overload)] = compiled.overloads.items()
+    _, cpu, features = compiled.targetctx.codegen().magic_tuple()
+    return compiled.inspect_llvm(signature), overload.fndesc.llvm_func_name, cpu, features
 
 
 def _pointer_to(element: Any) -> Any:
@@ -72,10 +89,8 @@ def warm_cache(_: Any, address: Any) -> Any:
 @intrinsic
 def straight_run(_: Any, pc: Any, frame: Any, tables: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
-        # Without these, LLVM converts f16 through library functions that numba does not link.
         triple, _, features = context.codegen().magic_tuple()
-        native_f16 = "+f16c" in features or triple.startswith(("aarch64", "arm64"))
-        return builder.call(define_straight_run(builder.module, native_f16), args)
+        return builder.call(define_straight_run(builder.module, Features.of(triple, features)), args)
 
     return types.int64(types.int64, types.int64, types.int64), emit
 
@@ -91,16 +106,54 @@ def add_atomically(_: Any, address: Any, value: Any) -> Any:
 
 
 @intrinsic
+def swap_atomically(_: Any, address: Any, expected: Any, value: Any) -> Any:
+    """Stores `value` if memory holds `expected`. Returns what it held."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
+        pointer = builder.inttoptr(args[0], args[1].type.as_pointer())
+        return builder.extract_value(builder.cmpxchg(pointer, args[1], args[2], "monotonic"), 0)
+
+    return value(types.int64, value, value), emit
+
+
+@intrinsic
 def claim_if_free(_: Any, owners: Any, tag: Any) -> Any:
-    """Tags CLAIM_WIDTH granules of an output and returns 1, if none has a tag yet."""
+    """Tags CLAIM_WIDTH granules of an output and returns 1, if no other writer of this launch has one."""
 
     def emit(e: Emitter, owners: Value, tag: Value) -> Value:
-        free = e.test(e.load(owners, ir.IntType(16 * CLAIM_WIDTH)), "==", 0)
+        found, ours = e.load(owners, I16, CLAIM_WIDTH), e.splat(e.builder.trunc(tag, I16), CLAIM_WIDTH)
+        free = e.test(e.bits(_foreign(e, found, ours)), "==", 0)
         with e.builder.if_then(free):
-            e.store(owners, e.splat(e.builder.trunc(tag, I16), CLAIM_WIDTH))
+            e.store(owners, ours)
         return e.builder.zext(free, tag.type)
 
     return _signature(2, emit)
+
+
+@intrinsic
+def survey_owners(_: Any, owners: Any, count: Any, tag: Any, other_tag: Any) -> Any:
+    """Of `count` granules: FOREIGN if a writer with neither tag has one, else UNWRITTEN if one has none."""
+    lanes = 16
+
+    def emit(e: Emitter, owners: Value, count: Value, *tags: Value) -> Value:
+        ours, others = (e.splat(e.builder.trunc(tag, I16), lanes) for tag in tags)
+
+        def chunk(start: Value, foreign: Value, unwritten: Value) -> list[Value]:
+            inside = e.lanes_below(e.sub(count, start), lanes)
+            found = e.select(inside, e.load(e.at(owners, start, 2), I16, lanes), EARLIER_TAG)
+            more = e.and_(_foreign(e, found, ours), e.test(found, "!=", others))
+            return [e.or_(foreign, e.bits(more)), e.or_(unwritten, e.bits(e.test(found, "==", 0)))]
+
+        foreign, unwritten = e.loop(count, lanes, chunk, I16(0), I16(0))
+        return e.select(
+            e.test(foreign, "!=", 0), FOREIGN, e.builder.zext(e.test(unwritten, "!=", 0), count.type)
+        )
+
+    return _signature(4, emit)
+
+
+def _foreign(e: Emitter, found: Value, ours: Value) -> Value:
+    return e.and_(e.builder.icmp_unsigned(">", found, e.like(found, EARLIER_TAG)), e.test(found, "!=", ours))
 
 
 @intrinsic

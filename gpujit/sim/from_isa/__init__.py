@@ -1,0 +1,1 @@
+"""The front end for Intel GPU machine code."""

@@ -1,0 +1,150 @@
+"""LLVM code for runs of mad and dpas, where most of a convolution's time goes."""
+
+from __future__ import annotations
+
+from llvmlite import ir
+
+from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.operands import Operands
+from gpujit.sim.machine.vectors import I16, I32, I64, STORAGE, Emitter, Value, lanes_of, size_of
+
+
+class Multiplies(Operands):
+    def emit_mad(self, kind: str, lanes: int, a_stride: int, ways: int) -> None:
+        """N chains of mads, `ways` at a time, each with its sum kept in a CPU register.
+
+        An entry is dst, acc, the number of links, the first a and b, and the step of each.
+        """
+        e, element = self.e, STORAGE[kind]
+
+        def abreast(index: Value) -> None:
+            entries = [e.at(self.table, e.add(index, way), 28) for way in range(ways)]
+            links, a_step, b_step = (e.field(entries[0], field) for field in (2, 5, 6))
+            firsts = [(self.operand(entry, 3), self.operand(entry, 4)) for entry in entries]
+            if ways == bc.SHARING_WAYS:  # loads, not multiplies, limit the speed
+                firsts = [(a, firsts[0][1]) for a, _ in firsts]
+
+            def link(_: Value, a_moved: Value, b_moved: Value, *totals: Value) -> list[Value]:
+                following = [e.add(a_moved, a_step), e.add(b_moved, b_step)]
+                for (a, b), total in zip(firsts, totals, strict=True):
+                    x = e.load(e.add(a, a_moved), element, lanes if a_stride else 1)
+                    x, y = x if a_stride else e.splat(x, lanes), e.load(e.add(b, b_moved), element, lanes)
+                    following.append(
+                        e.add(total, e.mul(x, y)) if kind == "s32" else e.call("fmuladd", x, y, total)
+                    )
+                return following
+
+            accumulators = [e.load(self.operand(entry, 1), element, lanes) for entry in entries]
+            totals = e.loop(links, 1, link, I64(0), I64(0), *accumulators)[2:]
+            for entry, total in zip(entries, totals, strict=True):
+                e.store(self.operand(entry, 0), total)
+
+        e.loop(self.n, ways, abreast)
+
+    def emit_dpas(self, kind: str, packed: int, depth: int, width: int) -> None:
+        """N dpas on operands already widened to `kind`, `width` of their B lanes at a time.
+
+        An entry is dst, acc, 1 or 0 as acc moves with dst or not, the number of rows, src1 and src2.
+        The `packed` products of a lane stay side by side until the row's last step.
+        """
+        e, element = self.e, STORAGE[kind]
+        simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
+        lane_bytes = packed * size_of(element)
+
+        def sums(weights: list[Value], row: Value) -> Value:
+            total = None
+            for d, weight in enumerate(weights):
+                repeated = e.splat(e.load(e.add(row, d * lane_bytes), ir.IntType(8 * lane_bytes)), 8)
+                total = _accumulate(e, total, weight, e.builder.bitcast(repeated, weight.type))
+            return total
+
+        def one(index: Value) -> None:
+            entry = e.at(self.table, index, 24)
+            dst, acc, src1, src2 = (self.operand(entry, field) for field in (0, 1, 4, 5))
+            acc_moves, rows = e.field(entry, 2), e.field(entry, 3)
+
+            def some_rows(lane: Value, first: Value, count: int) -> None:
+                # Weights that are loaded outside the loop get widened there, which hides pmaddwd from LLVM.
+                starts = [e.at(src1, e.at(lane, d, simd), lane_bytes) for d in range(depth)]
+                weights = [
+                    [e.load(e.add(start, half * lane_bytes), element, 8 * packed) for start in starts]
+                    for half in range(0, width, 8)
+                ]
+                eights = [
+                    sums(half, e.at(src2, e.add(first, row), depth * lane_bytes))
+                    for row in range(count)
+                    for half in weights
+                ]
+                for at in range(0, len(eights), 2):  # two lie together, in one row or in two rows of eight
+                    total, lanes = eights[at], 8
+                    if at + 1 < len(eights):
+                        total, lanes = e.shuffle(total, eights[at + 1], range(2 * lanes_of(total))), 16
+                    while lanes_of(total) > lanes:
+                        total = _add_pairs(e, total)
+                    offset = e.mul(e.at(lane, e.add(first, at * 8 // width), simd), 4)
+                    before = e.load(e.at(acc, acc_moves, offset), total.type.element, lanes)
+                    e.store(e.add(dst, offset), (e.add if kind == "s16" else e.fadd)(before, total))
+
+            def columns(lane: Value) -> None:
+                fours = e.and_(rows, -4)
+                e.loop(fours, 4, lambda row: some_rows(lane, row, 4))
+                e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(fours, row), 1))
+
+            e.loop(simd, width, columns)
+
+        e.loop(self.n, 1, one)
+
+    def emit_dot(self, signed: str, depth: int, width: int) -> None:
+        """As `dpas`, on bytes of which only those of `signed` have a sign. It needs `Features.dot_product`."""
+        e = self.e
+        if not self.features.dot_product:
+            return
+        simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
+
+        def one(index: Value) -> None:
+            entry = e.at(self.table, index, 24)
+            dst, acc, src1, src2 = (self.operand(entry, field) for field in (0, 1, 4, 5))
+            acc_moves, rows = e.field(entry, 2), e.field(entry, 3)
+
+            def columns(lane: Value) -> None:
+                weights = [e.load(e.at(src1, e.at(lane, d, simd), 4), I32, width) for d in range(depth)]
+
+                def one_row(row: Value) -> None:
+                    offset = e.mul(e.at(lane, row, simd), 4)
+                    total = e.load(e.at(acc, acc_moves, offset), I32, width)
+                    for d, weight in enumerate(weights):
+                        repeated = e.splat(e.load(e.add(e.at(src2, row, 4 * depth), 4 * d), I32), width)
+                        factors = (repeated, weight) if signed == "src1" else (weight, repeated)
+                        total = self._dot_product(total, *factors)
+                    e.store(e.add(dst, offset), total)
+
+                e.loop(rows, 1, one_row)
+
+            e.loop(simd, width, columns)
+
+        e.loop(self.n, 1, one)
+
+    def _dot_product(self, total: Value, unsigned: Value, signed: Value) -> Value:
+        e, lanes = self.e, lanes_of(total)
+        if lanes <= self.features.dot_product:
+            return e.call_named(
+                f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total.type, (total, unsigned, signed)
+            )
+        halves = [
+            self._dot_product(*[e.shuffle(value, value, half) for value in (total, unsigned, signed)])
+            for half in (range(lanes // 2), range(lanes // 2, lanes))
+        ]
+        return e.shuffle(halves[0], halves[1], range(lanes))
+
+
+def _add_pairs(e: Emitter, value: Value) -> Value:
+    even, odd = (e.shuffle(value, value, range(first, lanes_of(value), 2)) for first in (0, 1))
+    return e.add(even, odd) if value.type.element == I32 else e.fadd(even, odd)
+
+
+def _accumulate(e: Emitter, total: Value | None, a: Value, b: Value) -> Value:
+    if a.type.element != I16:
+        return e.fmul(a, b) if total is None else e.call("fmuladd", a, b, total)
+    # LLVM knows this shape as one instruction (pmaddwd).
+    pairs = _add_pairs(e, e.mul(e.cast("sext", a, I32), e.cast("sext", b, I32)))
+    return pairs if total is None else e.add(total, pairs)
