@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -26,20 +27,23 @@ class Violation(NamedTuple):
     rule: Rule
     index: int  # of the instruction
     text: str  # names the kernel, the instruction and the cause, and the IR statement if a listing gave it
+    cause: str
 
 
 @collector_paused()
-def find_violation(kernel: MachineKernel) -> Violation | None:
-    """The first, with the faults of single instructions before missing waits."""
+def find_violation(kernel: MachineKernel, waived: Collection[Rule] = ()) -> Violation | None:
+    """The first, single instructions before missing waits. Regions and waits can be `waived`."""
     prints = footprints(kernel)
-    if violation := _first_illegal_instruction(kernel, prints):
+    if violation := _first_illegal_instruction(kernel, prints, Rule.REGION not in waived):
         return violation
-    if hazard := find_hazard(kernel, prints):
+    if Rule.SCOREBOARD not in waived and (hazard := find_hazard(kernel, prints)):
         return _violation(kernel, hazard.index, Rule.SCOREBOARD, _describe(hazard, kernel))
     return None
 
 
-def _first_illegal_instruction(kernel: MachineKernel, prints: list[Footprint]) -> Violation | None:
+def _first_illegal_instruction(
+    kernel: MachineKernel, prints: list[Footprint], checks_regions: bool
+) -> Violation | None:
     grf_size, tokens, keeps_lanes = kernel.grf_size, _token_count(kernel), kernel.arch > Arch.XELP
     absent_registers = (1 << SCALAR_REGISTER) - (1 << min(kernel.registers, SCALAR_REGISTER))
     checked = set()
@@ -55,7 +59,11 @@ def _first_illegal_instruction(kernel: MachineKernel, prints: list[Footprint]) -
         if instruction.message:
             if cause := length_fault(instruction, instruction.message, grf_size):
                 return _violation(kernel, index, Rule.MESSAGE_LENGTH, cause)
-        elif not instruction.systolic and (cause := region_fault(instruction, grf_size, keeps_lanes)):
+        elif (
+            checks_regions
+            and not instruction.systolic
+            and (cause := region_fault(instruction, grf_size, keeps_lanes))
+        ):
             return _violation(kernel, index, Rule.REGION, cause)
     return None
 
@@ -76,11 +84,11 @@ def _describe(hazard: Hazard, kernel: MachineKernel) -> str:
 
 
 def _cite(kernel: MachineKernel, index: int) -> str:
-    return f"instruction {index}, `{format_instruction(kernel.instructions[index])}`"
+    return f"instruction {index + 1}, `{format_instruction(kernel.instructions[index])}`"
 
 
 def _violation(kernel: MachineKernel, index: int, rule: Rule, cause: str) -> Violation:
     text = f"{rule} in {kernel.name}, {_cite(kernel, index)}: {cause}"
     if kernel.statements and kernel.statements[index]:
         text += f"; in `{kernel.statements[index]}`"
-    return Violation(rule, index, text)
+    return Violation(rule, index, text, cause)

@@ -37,6 +37,13 @@ class Kind(StrEnum):
     ILLEGAL_REGION = "illegal-region"
 
 
+class Waiver(NamedTuple):
+    """A check that is switched off, in one buffer or in all."""
+
+    kind: Kind
+    buffer: str = ""
+
+
 class Thread(NamedTuple):
     group: Triple
     local: Triple  # within the group

@@ -190,7 +190,14 @@ def emit_dpases(
         row_bytes = row_bytes // types[1].size * wide.size
     entries: list[int] = []
     for call, first, number, dst, acc in results:
-        entries += (dst, acc, acc >= 0, number, src1[call], src2[call] + first * row_bytes)
+        entries += (
+            dst,
+            bc.ZERO_SLOT if acc < 0 else acc,
+            acc >= 0,
+            number,
+            src1[call],
+            src2[call] + first * row_bytes,
+        )
     asm.emit(opcode, b=dpas.simd, n=len(results), aux=asm.table_of(entries))
 
 

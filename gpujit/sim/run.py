@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Final
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpujit.arith import div_up, round_up
 from gpujit.sim.buffers import Pointer
+from gpujit.sim.faults import Kind, Waiver
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import Stop
 from gpujit.sim.machine.loader import compiled_machine
@@ -22,6 +24,7 @@ _THREAD_STEPS_PER_BYTE: Final = 64
 _LAUNCH_STEPS: Final = 1 << 29
 _LAUNCH_STEPS_PER_BYTE: Final = 1 << 14
 _BYTES_WORTH_A_THREAD: Final = 1 << 20
+_WAIVABLE: Final = {Kind.MISALIGNED: bc.MAY_MISALIGN, Kind.SLM_RACE: bc.MAY_RACE}
 
 
 class Run:
@@ -38,12 +41,13 @@ class Run:
         threads: int = 1,
         watch: Pointer | None = None,
         max_steps: int | None = None,
+        waivers: Collection[Waiver] = (),
     ) -> None:
         self.program, self.memory = program, memory
         self._held: list[Array] = []  # what the machines know only by address
         total = sum(buffer.size for buffer in memory.buffers.values())
         count = max(1, min(threads, len(groups), total // _BYTES_WORTH_A_THREAD))
-        share, rows = div_up(len(groups), count), self._global_records()
+        share, rows = div_up(len(groups), count), self._global_records(waivers)
         self.buffer_records = [self._with_slm(rows.copy()) for _ in range(count)]
         self.machines = machines = np.zeros((count, bc.MACHINE_WORDS), np.int64)
         for index, m in enumerate(machines):
@@ -73,10 +77,13 @@ class Run:
         self._held.append(array)
         return array.ctypes.data
 
-    def _global_records(self) -> Array:
+    def _global_records(self, waivers: Collection[Waiver]) -> Array:
         rows = np.zeros((len(self.program.buffers), bc.BUFFER_WORDS), np.int64)
         for row, used in zip(rows, self.program.buffers, strict=True):
             row[bc.BASE] = used.base
+            for kind, name in waivers:
+                if kind in _WAIVABLE and name in ("", used.name):
+                    row[_WAIVABLE[kind]] = True
             if used.constant is not None:
                 row[bc.KIND], row[bc.ADDRESS], row[bc.SIZE] = (
                     bc.INPUT,

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import gcd
-from typing import Final, TypeAlias
+from typing import Final, Self, TypeAlias
 
 import numpy as np
 
 from gpujit.ir.dtypes import numpy_type
 from gpujit.sim.buffers import Buffer, Copy, Fill, Pointer
 from gpujit.sim.explain import at_byte, explain_stop, last_writer, review
-from gpujit.sim.faults import Fault, Kind, Site
+from gpujit.sim.faults import Fault, Kind, Site, Waiver
 from gpujit.sim.machine.bytecode import Stop
 from gpujit.sim.memory import HollowMemory, Memory
 from gpujit.sim.program import Program
@@ -24,7 +25,7 @@ from gpujit.sim.tensors import Array
 Step: TypeAlias = Program | Fill | Copy
 
 # In every type, the first is NaN or -1 and the second is large, so no min, max or product hides both.
-POISONS: Final = (0xFF, 0x7B)
+POISONS: Final = (0xFF, 0x6B)
 _PROBES: Final = 8
 _PROBE_STEPS: Final = 1 << 24
 
@@ -41,6 +42,20 @@ class BaseSimulation(ABC):
 
     def __init__(self, buffers: Mapping[str, Buffer]) -> None:
         self.buffers = buffers
+        self.waivers: frozenset[Waiver] = frozenset()
+
+    def with_buffers(self, buffers: Mapping[str, Buffer]) -> Self:
+        """On other contents for the same buffers. What has been lowered is not lowered again."""
+        other = copy(self)
+        other.buffers = buffers
+        return other
+
+    def waive(self, kind: Kind, buffer: str = "") -> None:
+        """Let later runs carry on past a known fault, to see whether the rest is right.
+
+        This works for misalignment, SLM races, padding, waits and regions.
+        """
+        self.waivers |= {Waiver(kind, buffer)}
 
     @abstractmethod
     def lower(self) -> Sequence[Step]:
@@ -117,7 +132,7 @@ class BaseSimulation(ABC):
             else:
                 if runs:
                     memory.end_launch()
-                runs.append(Run(step, memory, range(step.group_count), threads, watch))
+                runs.append(Run(step, memory, range(step.group_count), threads, watch, waivers=self.waivers))
                 if runs[-1].stop is not Stop.DONE:
                     break
         return memory, runs
@@ -151,7 +166,12 @@ class BaseSimulation(ABC):
             for name in outputs:
                 self._check_defined(memory, other, name, doubts[0])
         for name, bits in padded.items():
-            self._check_padding(name, bits)
+            if self.checks_padding(name):
+                self._check_padding(name, bits)
+
+    def checks_padding(self, name: str) -> bool:
+        is_waived = self.waivers & {Waiver(Kind.PADDING), Waiver(Kind.PADDING, name)}
+        return self.buffers[name].padding_must_be_zero and not is_waived
 
     def _check_written(self, memory: Memory, name: str) -> None:
         buffer, tags = self.buffers[name], memory.writers[name]
@@ -175,7 +195,7 @@ class BaseSimulation(ABC):
 
     def _check_padding(self, name: str, bits: Array) -> None:
         tensor = self.buffers[name].tensor
-        for axis, size in enumerate(tensor.shape if self.buffers[name].padding_must_be_zero else ()):
+        for axis, size in enumerate(tensor.shape):
             nonzero = tensor.magnitudes(bits[(*[slice(None)] * axis, slice(size, None))])
             if nonzero.any():
                 first = np.argwhere(nonzero)[0]

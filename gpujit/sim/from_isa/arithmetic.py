@@ -1,6 +1,7 @@
 """Moves, arithmetic, logic and comparisons to instructions.
 
-Each extends its sources by their own types, works in a type that loses nothing the destination keeps, and converts.
+Each extends its sources by their own types, works in a type that loses nothing the destination keeps,
+and converts the result.
 """
 
 from __future__ import annotations
@@ -258,7 +259,7 @@ class Arithmetic:
         return Result(result, F32)
 
     def _divide(self, instruction: Instruction, dst: Register, lanes: int) -> Result:
-        """`math.invm` starts a division that `madm` refines. Ours is exact, and says that no more is needed."""
+        """`math.invm` starts a division that `madm` refines. Ours is exact, and says so in its flag."""
         type_ = self._float_type(instruction)
         if instruction.opcode is Opcode.MATH_INV:
             values = [

@@ -32,7 +32,7 @@ from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import OPCODES
 from gpujit.sim.program import Program, check_budget, check_launch
 
-# Every instruction completes at once here, so waits do nothing. `gpujit.isa.checks` finds those that are missing.
+# Every instruction completes at once here, so waits do nothing. `gpujit.isa.checks` finds missing ones.
 _IDLE: Final = frozenset(
     {Opcode.NOP, Opcode.SYNC_NOP, Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR, Opcode.SYNC_FLUSH, Opcode.ENDIF}
 )
@@ -73,7 +73,7 @@ class _Lowering:
         self.arithmetic = Arithmetic(self.operands, start.kernel.arch)
         self.multiplies = Multiplies(self.operands)
         self.sends = SendLowering(self.operands, start.launch, start)
-        # An instruction that comes again tells nothing new of what is defined, unless paths have joined since.
+        # An instruction that comes again tells nothing new of what is defined, unless paths have joined.
         self.known: dict[Hashable, list[int] | Term] = {}
         self.run: list[Term] = []  # the multiplies that are yet to be lowered
         self.run_reads = self.run_writes = 0
@@ -178,7 +178,7 @@ class _Lowering:
                 self.known.clear()
 
     def branch(self, instruction: Instruction) -> None:
-        """A thread has one program counter: the lanes of an `if` must agree, and a `while` repeats if any does."""
+        """A thread has one program counter. The lanes of an `if` must agree; any lane repeats a `while`."""
         asm, opcode, target = self.asm, instruction.opcode, instruction.targets[0]
         if opcode is Opcode.IF:
             if target in self.labels:

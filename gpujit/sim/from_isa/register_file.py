@@ -128,7 +128,7 @@ class RegisterFile:
         return [buffer.undefined for buffer in self.tracked]
 
     def join(self, other_path: list[int]) -> bool:
-        """Control may also arrive from where this snapshot was taken. Returns whether that changes anything."""
+        """Control may also arrive from where this snapshot was taken. Returns whether that is news."""
         before = self.snapshot()
         for buffer, undefined in zip(self.tracked, other_path, strict=True):
             buffer.undefined |= undefined

@@ -44,7 +44,7 @@ class SendLowering:
         self._routes: dict[tuple[Message, int, int | None], Route] = {}
 
     def note_shape(self, instruction: Instruction, dst: Register) -> None:
-        """Lowering must know a 2D block's shape. When the message runs, the machine checks that we had it right."""
+        """Lowering must know a 2D block's shape. The machine checks that the header then holds it."""
         if dst.offset == _SHAPE_AT and dst.file is File.GRF and instruction.opcode is Opcode.MOV:
             source = instruction.sources[0]
             if type(source) is Immediate:
@@ -133,7 +133,8 @@ class SendLowering:
         route = self.sends.block_2d(buffer, action, message.element_bytes, block, message.space is Space.SLM)
         needed = route.padded_size // self.file.grf_size
         stated = message.result_registers if action == bc.LOAD else message.data_registers
-        if action != bc.PREFETCH and stated not in (needed, min(needed, _MOST_STATED_REGISTERS)):
+        is_stated = action != bc.PREFETCH and self.launch.gpu.arch < Arch.XE3P  # its loads have no length
+        if is_stated and stated not in (needed, min(needed, _MOST_STATED_REGISTERS)):
             cause = f"its blocks take {needed} registers, and it states {stated}"
             raise self.asm.fault(Kind.ILLEGAL_2D, f"a 2D message is illegal: {cause}")
         return route

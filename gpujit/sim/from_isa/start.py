@@ -1,4 +1,4 @@
-"""What the driver and the hardware give a thread before its first instruction: r0, local ids and arguments."""
+"""What the driver and the hardware give a thread at its start: r0, local ids and arguments."""
 
 from __future__ import annotations
 

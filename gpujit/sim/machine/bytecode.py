@@ -110,8 +110,8 @@ ELTWISE_ALGORITHMS: Final = (
 ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
 STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_KIND = range(7, 11)  # the first read of the worst kind
 LAST_OFFSET: Final = 11  # of a block load, to guess the next ones
-STARTS_UNDEFINED, HAS_PAGES = range(12, 14)
-BUFFER_WORDS: Final = 14
+STARTS_UNDEFINED, HAS_PAGES, MAY_MISALIGN, MAY_RACE = range(12, 16)
+BUFFER_WORDS: Final = 16
 INPUT, OUTPUT, SHARED_LOCAL, HOLLOW, PAGED_INPUT = range(5)  # KIND; a hollow buffer has bounds but no memory
 PREFETCH_OUTSIDE, READ_OUTSIDE, READ_UNWRITTEN = range(1, 4)  # STRAY_KIND
 

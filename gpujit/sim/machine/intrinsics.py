@@ -27,13 +27,13 @@ CLAIM_WIDTH: Final = 8
 def compile_to_llvm(function: Callable[[int], int]) -> tuple[str, str, str, str]:
     """The optimised module, the name of its entry, and the CPU and features that it is meant for."""
     # NUMBA_DISABLE_JIT is for debugging other code. Ours has no meaning as plain Python.
-    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False  # type: ignore[attr-defined]
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
     try:
         compiled = njit("int64(int64)", no_cpython_wrapper=True, no_cfunc_wrapper=True, **JIT_OPTIONS)(
             function
         )
     finally:
-        config.DISABLE_JIT = disabled  # type: ignore[attr-defined]
+        config.DISABLE_JIT = disabled
     [(signature, overload)] = compiled.overloads.items()
     _, cpu, features = compiled.targetctx.codegen().magic_tuple()
     return compiled.inspect_llvm(signature), overload.fndesc.llvm_func_name, cpu, features

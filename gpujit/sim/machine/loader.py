@@ -17,6 +17,7 @@ from typing import Any, Final
 
 import llvmlite.binding as llvm
 
+from gpujit.cache import cache_folder
 from gpujit.ir import types
 from gpujit.sim.machine.features import Features
 
@@ -58,8 +59,7 @@ def cache_path() -> Path:
     key = sha256(repr((host, settings, llvm.llvm_version_info)).encode())
     for source in sources():
         key.update(source.read_bytes())
-    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(folder, "gpujit", f"machine-{key.hexdigest()[:16]}")
+    return cache_folder() / f"machine-{key.hexdigest()[:16]}"
 
 
 def sources() -> list[Path]:

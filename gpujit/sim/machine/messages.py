@@ -44,10 +44,10 @@ def _stop_at(m: Any, reason: int, offset: int, detail: int) -> int:
 
 
 @jitted
-def _is_aligned_enough(m: Any, message: Any, offset: int) -> bool:
+def _is_aligned_enough(m: Any, buffer: Any, message: Any, offset: int) -> bool:
     """For an offset short of its natural alignment, which oneDNN allows itself in some messages."""
     m[bc.UNALIGNED_LINE] = m[bc.CURRENT_LINE]
-    return bool(offset & (message[bc.LEAST_ALIGNMENT] - 1) == 0)
+    return bool(offset & (message[bc.LEAST_ALIGNMENT] - 1) == 0 or buffer[bc.MAY_MISALIGN] != 0)
 
 
 @jitted
@@ -110,7 +110,7 @@ def _claim(owners: int, count: int, tag: int, writes: bool) -> int:
 
 @jitted
 def _access(m: Any, buffer: Any, action: int, offset: int, held_at: int, regs: int, size: int) -> int:
-    """Bytes within the buffer. They are `held_at` that offset of its memory, which differs if it has pages."""
+    """Bytes within the buffer. `held_at` is their offset in its memory, which differs if it has pages."""
     memory, shift = buffer[bc.ADDRESS] + held_at, buffer[bc.GRANULE_SHIFT]
     first = held_at >> shift
     count = ((held_at + size - 1) >> shift) - first + 1
@@ -120,7 +120,7 @@ def _access(m: Any, buffer: Any, action: int, offset: int, held_at: int, regs: i
             other = stamp_read(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
         else:
             other = stamp_write(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
-        if other > UNWRITTEN:
+        if other > UNWRITTEN and not buffer[bc.MAY_RACE]:
             return _stop_at(m, Stop.SLM_RACE.value, offset, other)
         if other == UNWRITTEN:
             _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
@@ -199,7 +199,7 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
 def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
     lanes, size = message[bc.MASK_LANES], message[bc.SLOT_BYTES]
     offset = words(where)[0] - buffer[bc.BASE]
-    if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, message, offset):
+    if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, buffer, message, offset):
         return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
     whole, reads_input = (
         mask == (1 << lanes) - 1,
@@ -234,7 +234,7 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
             slot += 1
             continue
         offset, payload = addresses[slot] - base, regs + slot * stride
-        if offset & misaligned and not _is_aligned_enough(m, message, offset):
+        if offset & misaligned and not _is_aligned_enough(m, buffer, message, offset):
             return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
         if message[bc.FILLS_SLOT]:
             ints(payload)[0] = message[bc.SLOT_FILL]

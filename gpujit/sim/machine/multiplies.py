@@ -95,7 +95,7 @@ class Multiplies(Operands):
         e.loop(self.n, 1, one)
 
     def emit_dot(self, signed: str, depth: int, width: int) -> None:
-        """As `dpas`, on bytes of which only those of `signed` have a sign. It needs `Features.dot_product`."""
+        """As `dpas`, on bytes, with a sign only in those of `signed`. It needs `Features.dot_product`."""
         e = self.e
         if not self.features.dot_product:
             return
