@@ -1,9 +1,11 @@
-"""What follows the sum or the pooling: scales, bias, post-ops and the zero point of dst."""
+"""What follows the sum or the pooling: scales, bias, post-ops, the zero point of dst and noise."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from gpujit.ir.dtypes import dropped_bits, float_limits
+from gpujit.ir.types import F32, Type
 from gpujit.problem import BinaryPostOp, EltwisePostOp, Problem, SumPostOp
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.library import LibraryOperations
@@ -38,6 +40,8 @@ def apply_attributes(
         values /= vector("dst_scales")
     if "dst_zero_points" in inputs:
         values += vector("dst_zero_points")
+    if "sround_seed" in inputs:
+        values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
 
 
 def for_images(inputs: Tensors, images: slice) -> Tensors:
@@ -47,3 +51,16 @@ def for_images(inputs: Tensors, images: slice) -> Tensors:
         for name, values in inputs.items()
         if name not in ("src", "wei")
     }
+
+
+def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
+    """Stochastic rounding, with the one fraction of a step that the simulator takes from the seed."""
+    dropped = dropped_bits(kind)
+    size = np.abs(values.astype(np.float32)).astype(np.float64)
+    step = np.ldexp(float(float_limits(F32).eps), np.frexp(size)[1] - 1 + dropped)
+    size = np.floor(size / step + seed / 2**dropped % 1) * step
+    if kind.is_int:
+        return np.copysign(size, values)
+    limits = float_limits(kind)
+    size = np.minimum(size, float(limits.max))
+    return np.where(size < float(limits.smallest_normal), 0, np.copysign(size, values))

@@ -14,8 +14,6 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 import numpy as np
 
-from gpujit.ir.dtypes import dropped_bits, float_limits
-from gpujit.ir.types import F32, F64, Type
 from gpujit.problem import ConvProblem, DeconvProblem, PoolProblem, Primitive, Problem
 from harness.errors import InputError, Span
 from harness.onednn.binding import LibraryError
@@ -23,7 +21,7 @@ from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes, for_images
 from harness.reference.deconvolution import Transposed, WeightedSums
 from harness.reference.library import LibraryOperations, installed_library
-from harness.reference.tensors import Array, Tensors, channels_last, per_channel
+from harness.reference.tensors import Array, Tensors, channels_last, lowest_value, per_channel
 
 T = TypeVar("T")
 _Weighted: TypeAlias = ConvProblem | DeconvProblem
@@ -79,7 +77,7 @@ class Reference:
         def work(images: slice) -> None:
             self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"][images]), dst[images])
             if problem.alg == "max":
-                np.maximum(dst[images], _lowest(problem.dst_type), out=dst[images])  # for empty windows
+                np.maximum(dst[images], lowest_value(problem.dst_type), out=dst[images])  # for empty windows
             apply_attributes(self.operations, problem, for_images(inputs, images), dst[images])
 
         list(self._each_batch(problem, work))
@@ -98,8 +96,6 @@ class Reference:
                 src -= per_channel(inputs["src_zero_points"].astype(dtype), src.ndim)
             sums.forward(problem.axes, src, wei, values)
             apply_attributes(self.operations, problem, for_images(inputs, images), values)
-            if problem.attrs.stochastic:
-                values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
 
         list(self._each_batch(problem, work))
         return {"dst": dst}
@@ -159,20 +155,3 @@ def _batches(problem: Problem) -> Iterator[slice]:
     weights = sum(math.prod(tensor.shape) for name, tensor in problem.tensors.items() if name == "wei")
     size = max(1, max(_BATCH_ELEMENTS, 8 * weights) // per_image)
     return (slice(start, start + size) for start in range(0, problem.mb, size))
-
-
-def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:
-    """Stochastic rounding, with the one fraction of a step that the simulator takes from the seed."""
-    dropped = dropped_bits(kind)
-    size = np.abs(values.astype(np.float32)).astype(np.float64)
-    step = np.ldexp(float(float_limits(F32).eps), np.frexp(size)[1] - 1 + dropped)
-    size = np.floor(size / step + seed / 2**dropped % 1) * step
-    if kind.is_int:
-        return np.copysign(size, values)
-    limits = float_limits(kind)
-    size = np.minimum(size, float(limits.max))
-    return np.where(size < float(limits.smallest_normal), 0, np.copysign(size, values))
-
-
-def _lowest(kind: Type) -> float:
-    return kind.min if kind.is_int else float(float_limits(F32 if kind is F64 else kind).min)

@@ -15,6 +15,7 @@ from harness.reference.patterns import PERIOD
 from harness.reference.tensors import Array
 
 LARGEST_AMPLITUDE: Final = 8  # every type of a byte or more holds the integers up to here
+_LARGEST_4_BIT_AMPLITUDE: Final = 4
 _CARRIERS: Final = (np.int8, np.uint8, np.int16, np.int32)
 
 
@@ -75,6 +76,8 @@ def carrier(values: Sequence[float]) -> type[np.number]:
 
 def around(kind: Type, amplitude: int, centre: int = 0) -> list[int]:
     """The steps of 1 to `amplitude` either way from `centre` that stay within a type."""
+    if kind.bits < 8:
+        amplitude = min(amplitude, _LARGEST_4_BIT_AMPLITUDE)
     steps = [step for size in range(1, amplitude + 1) for step in (size, -size)]
     if not kind.is_int:
         return steps

@@ -22,7 +22,7 @@ from harness.reference.lifts import PAIR_WEIGHTS, Units
 from harness.reference.patterns import Pattern, Values, repeat, whole
 
 # The spread of sums up to which an output type still shows a difference of about one.
-_PRECISE_SPREAD: Final = {"f16": 256, "bf16": 64, "hf8": 12, "bf8": 6}
+_PRECISE_SPREAD: Final = {"f16": 256, "bf16": 64, "hf8": 12, "bf8": 6, "f4_e2m1": 2}
 _EXACT_SPREAD: Final = 2**14
 _EXACT_F16_SPREAD: Final = 64
 _NARROW_SPREAD: Final = 256  # attributes that want less leave no room for large values
@@ -106,7 +106,7 @@ class Factors:
     @property
     def _has_room(self) -> bool:
         """Whether the output shows small errors beside very large sums."""
-        return self._output.size >= 4 and self.spread >= _EXACT_SPREAD
+        return self._output.bits >= 32 and self.spread >= _EXACT_SPREAD
 
     @property
     def _can_lift(self) -> bool:
@@ -174,7 +174,7 @@ class Factors:
 
     def _with_long_mantissas(self, draw: Draw) -> Draw:
         """Spikes that the next narrower type would change, as an operand or as the sum."""
-        if not self._is_strict or self._output.size == 1:
+        if not self._is_strict or self._output.bits <= 8:
             return draw
         reach = _FLOAT_REACH[self._type(self.names[0])]
         spikes: Sequence[float] = range(reach // 2 + 2, reach + 1, 2)

@@ -7,6 +7,7 @@ its int8 kernels saturate on some. On our inputs f32 is exact.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Final
@@ -57,6 +58,12 @@ class LibraryOperations:
             scope.run("convolution_backward_data", parameters, inputs, {Arg.DIFF_SRC: src})
 
     def backward_weights(self, axes: Sequence[Axis], src: Array, wei: Array, bia: Array, dst: Array) -> None:
+        if len(axes) == 3 and axes[0].extent > axes[0].input:
+            # oneDNN 3.2 writes outside its buffers if the kernel is deeper than the input.
+            depth = axes[0]
+            sides = depth.padding, max(depth.right_padding, 0)
+            src = np.pad(src, [(0, 0), (0, 0), sides, (0, 0), (0, 0)])
+            axes = [replace(depth, input=src.shape[2], padding=0), *axes[1:]]
         with CpuScope(self.engine) as scope:
             parameters = _DIRECT, *map(scope.any_layout, (src, wei, bia, dst)), *window(axes), None
             outputs = {Arg.DIFF_WEIGHTS: wei, Arg.DIFF_BIAS: bia}

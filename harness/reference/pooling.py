@@ -14,7 +14,7 @@ from harness.reference.draws import carrier
 from harness.reference.patterns import PERIOD, Pattern
 
 # Half of the range in which a type holds every integer, as far as is useful.
-_HALF_RANGE: Final = {"f16": 512, "bf16": 128, "s8": 64, "u8": 64, "hf8": 8, "bf8": 4}
+_HALF_RANGE: Final = {"f16": 512, "bf16": 128, "s8": 64, "u8": 64, "hf8": 8, "bf8": 4, "f4_e2m1": 2}
 _WIDE_HALF_RANGE: Final = 2**13
 _AVERAGE_HALF_RANGE: Final = 16  # an average is inexact, and a post-op must not magnify that
 _LEAST_HALF_RANGE: Final = 2

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpujit.ir.dtypes import numpy_type
-from gpujit.ir.types import Type
+from gpujit.ir.dtypes import float_limits, numpy_type
+from gpujit.ir.types import F32, F64, Type
 from gpujit.lowering import lower
 from gpujit.problem import Problem
 
@@ -30,6 +30,11 @@ def round_to(values: Array, kind: Type) -> Array:
         return np.clip(rounded, kind.min, kind.max, out=rounded)
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(numpy_type(kind), copy=False).astype(values.dtype, copy=False)
+
+
+def lowest_value(kind: Type) -> float:
+    """What oneDNN's max pooling gives for a window that lies wholly in padding."""
+    return kind.min if kind.is_int else float(float_limits(F32 if kind is F64 else kind).min)
 
 
 def channels_last(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

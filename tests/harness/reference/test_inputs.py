@@ -26,7 +26,8 @@ def test_a_seed_fixes_the_inputs():
 
 def test_inputs_are_exact_in_their_types_and_outputs_are_trusted():
     statuses = []
-    for problem in generate(7, 150):
+    four_bits = parse_problem("--dt=f4_e2m1 --attr-post-ops=sum+add:f4_e2m1:per_oc mb1ic32oc32iw17kw1")
+    for problem in [*generate(7, 150), four_bits]:
         inputs = make_inputs(problem)
         for name, values in inputs.items():
             if name.startswith("binary"):

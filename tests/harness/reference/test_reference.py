@@ -99,3 +99,9 @@ def test_the_reference_names_its_version():
 def test_a_bad_library_path_is_an_input_error(tmp_path):
     with pytest.raises(InputError, match="cannot use oneDNN"):
         load_reference(tmp_path / "libdnnl.so")
+
+
+def test_a_kernel_deeper_than_its_input_does_not_upset_the_library():
+    problem = parse_problem("--dir=BWD_WB mb1ic20id5oc16od3kd7sd2pd3")
+    inputs = make_inputs(problem)
+    np.testing.assert_equal(load_reference().compute(problem, inputs), ARBITER.compute(problem, inputs))
