@@ -3,6 +3,7 @@
 from harness.execute.judge import Judge, Witness
 from harness.execute.kernels import KernelWitness, ResultCheck, check_results
 from harness.execute.memory import memory_budget, memory_needed
+from harness.execute.primitive import check_primitive
 from harness.execute.verdict import Verdict
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "ResultCheck",
     "Verdict",
     "Witness",
+    "check_primitive",
     "check_results",
     "memory_budget",
     "memory_needed",

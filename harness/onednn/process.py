@@ -192,7 +192,7 @@ def _explanation(error: PrimitiveError, output: str) -> str:
         wanted = [line for line in lines if ",error," in line][-1:]
     if wanted:
         *_, message, place = wanted[0].split(",")
-        return f"{message} ({place})" if _SOURCE_PLACE.fullmatch(place) else place
+        return f"{message.strip()} ({place})" if _SOURCE_PLACE.fullmatch(place) else place
     return _last_line(output) if isinstance(error, Crashed) else ""
 
 
