@@ -38,7 +38,7 @@ from harness.corpus.options import (
     parse_item,
 )
 from harness.corpus.pasted import is_pasted, join_commands, read_pasted
-from harness.corpus.verbose import has_marker, read_verbose, recognize_verbose
+from harness.corpus.verbose import is_verbose_line, read_verbose, recognize_verbose
 from harness.corpus.words import BadWord, parse_choice, parse_int, suggest
 from harness.errors import COMMAND_LINE, InputError, Span
 from harness.files import without_colours
@@ -53,15 +53,8 @@ _PRINTED_LAST: Final = ("attr-rounding-mode", "attr-deterministic", "attr-dropou
 
 def read_entries(args: Sequence[str], warn: Callable[[str], None]) -> Iterator[Entry]:
     """Every problem of a benchdnn command line, in benchdnn's order. Raises `InputError`."""
-    source = " ".join(args)
-    is_one_file = re.fullmatch(r"--batch=((?! --).)*", source) is not None
-    if len(args) == 1 and not is_one_file:
-        return _Reader(warn).read([(1, source)], COMMAND_LINE)
-    if has_marker(source) and not any(argument.startswith("--") for argument in args):
-        return _Reader(warn).read([(1, source)], COMMAND_LINE)  # a verbose line that the shell has split
-    if list(args[:2]) == ["gpujit", "run"]:
-        return _Reader(warn).read([(1, shlex.join(args))], COMMAND_LINE)
-    if not is_one_file and is_pasted(source) and not args[0].startswith("--batch="):
+    source = shlex.join(args) if list(args[:2]) == ["gpujit", "run"] else " ".join(args)
+    if _is_one_line(args, source):
         return _Reader(warn).read([(1, source)], COMMAND_LINE)
     words, column = [], 0
     for argument in args:
@@ -69,6 +62,14 @@ def read_entries(args: Sequence[str], warn: Callable[[str], None]) -> Iterator[E
             words.append(Word(argument, COMMAND_LINE, 1, source, column))
         column += len(argument) + 1
     return _Reader(warn).read_words(words)
+
+
+def _is_one_line(args: Sequence[str], source: str) -> bool:
+    """Whether to read these as a line of a file. Otherwise each is a word, whatever spaces it holds."""
+    if source.startswith("--batch="):
+        return len(args) == 1 and " --" in source
+    is_split_by_the_shell = is_verbose_line(source) and not any(word.startswith("--") for word in args)
+    return len(args) == 1 or is_pasted(source) or is_split_by_the_shell
 
 
 def parse_entry(text: str) -> Entry:
@@ -163,12 +164,11 @@ class _Reader:
 
     def _pasted(self, line: Word) -> Iterator[Entry]:
         """A reproducer stands alone: it neither sees the options before it nor changes them."""
-        words, own = (
-            read_pasted(line, self.warn)
-            if is_pasted(line.source)
-            else ([line._replace(text=line.source)], {})
-        )
-        listed = self.state.listed or "--mode=L" in line.source.rpartition("__REPRO:")[0]
+        words, own = [line._replace(text=line.source)], dict[str, Any]()  # a verbose line is one word
+        if is_pasted(line.source):
+            words, own = read_pasted(line, self.warn)
+        passed_over = line.source[: words[0].column] if words else ""
+        listed = self.state.listed or "--mode=L" in passed_over
         outer, self.state = self.state, _State(listed=listed, own=own)
         unused, self.unused = self.unused, {}
         yield from self._words(words)
@@ -183,7 +183,7 @@ class _Reader:
                     yield from self._batch(word)
                 elif word.text.startswith("-"):
                     self._option(word)
-                elif has_marker(word.text):
+                elif is_verbose_line(word.text):
                     yield from self._verbose_word(word)
                 else:
                     yield from self._descriptor(word)
@@ -352,4 +352,4 @@ class _Reader:
 
 
 def _stands_alone(line: str) -> bool:
-    return is_pasted(line) or (has_marker(line) and not line.lstrip().startswith("#"))
+    return is_pasted(line) or is_verbose_line(line)

@@ -2,6 +2,6 @@
 
 from harness.corpus.verbose.identity import kernel_identity
 from harness.corpus.verbose.log import parse_verbose_line, read_verbose
-from harness.corpus.verbose.records import has_marker, recognize_verbose
+from harness.corpus.verbose.records import is_verbose_line, recognize_verbose
 
-__all__ = ["has_marker", "kernel_identity", "parse_verbose_line", "read_verbose", "recognize_verbose"]
+__all__ = ["is_verbose_line", "kernel_identity", "parse_verbose_line", "read_verbose", "recognize_verbose"]

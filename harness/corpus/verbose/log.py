@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 from gpujit import ONEDNN_VERSION
 from gpujit.hw import gpu_of_device_name
+from harness.corpus.drivers import DRIVERS
 from harness.corpus.drivers.base import Driver
 from harness.corpus.entry import Entry, Logged, LoggedFailure, Phase
 from harness.corpus.formatting import format_problem
@@ -27,12 +28,16 @@ _DEVICE: Final = re.compile(r"info,gpu,engine,(\d{1,4}),(?:backend:[^,]*,)?name:
 _ERROR: Final = re.compile(r"error,|gpu,\w+_error,")
 # The runtime's errors name no problem. These files launch kernels and wait for them.
 _WHILE_RUNNING: Final = re.compile(r"(?:kernel|stream)\.[ch]pp:\d+")
+_OF_A_BATCH_FILE: Final = re.compile(
+    rf"--(?:{'|'.join(DRIVERS)}|reset|batch=|dt=|dir=)|gpujit run "
+    r"|(?:g\d+_?)?(?:mb\d+_?)?ic\d+_?[io]"
+)
 
 
 def read_verbose(lines: Iterable[tuple[int, str]], path: Path, warn: Callable[[str], None]) -> list[Entry]:
     """Each distinct problem, in order of appearance. A garbled line costs only itself."""
     log = _Log(path, warn)
-    for record in read_records(lines):
+    for record in read_records(log.watch(lines)):
         log.take(record)
     return log.finish()
 
@@ -70,14 +75,23 @@ class _Log:
         self.release = ""
         self.devices: dict[int, str] = {}  # the driver's name for each GPU engine
         self.entries: dict[Hashable, Entry] = {}
-        self.known: dict[Hashable, Entry] = {}  # by the line's text, since a log repeats its lines very often
+        self.repeats: set[str] = set()  # lines that would add nothing now, which most of a log's are
         self.runtime_errors: dict[str, Record] = {}  # by process, until its next line says what was running
         self.unexplained: list[Record] = []
         self.ignored: Counter[str] = Counter()
         self.notes: set[str] = set()
         self.garbled = 0
 
+    def watch(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        """The same lines. A batch file that got a verbose line must not lose the rest in silence."""
+        for number, line in lines:
+            if _OF_A_BATCH_FILE.match(line):
+                self._note("it holds verbose output, so its options, descriptors and commands are ignored")
+            yield number, line
+
     def take(self, record: Record) -> None:
+        if _without_time(record) in self.repeats and not self.runtime_errors:
+            return
         if record.library == "mkldnn_verbose,":
             cause = "this is the output of MKL-DNN, whose formats gpujit does not read"
             raise InputError(Span(self.path, record.line), cause, "record it again with oneDNN 3.0 or later")
@@ -85,8 +99,10 @@ class _Log:
             self._take_line(line, record)
         elif release := _RELEASE.match(record.text):
             self.release = release[1]
+            self.repeats.clear()
         elif device := _DEVICE.match(record.text):
             self.devices[int(device[1])] = device[2].strip()
+            self.repeats.clear()
         elif _ERROR.match(record.text):
             if _WHILE_RUNNING.search(record.text):
                 self.runtime_errors.setdefault(record.process, record)
@@ -122,27 +138,24 @@ class _Log:
             message = error.text.strip()
             entry = _failed_running(entry, f"{_LIBRARY}{message}", message.removeprefix("error,"))
         self._add(entry)
+        self.repeats.add(_without_time(record))
 
     def _entry_of(self, line: Line, driver: Driver[Any], record: Record) -> Entry | None:
         device = self.devices.get(line.device if line.engine == "gpu" else 0, "")
-        key = str(line), line.rest is None, device, self.release
-        if key not in self.known:
-            span = Span(self.path, record.line, record.library + record.text)
-            try:
-                self.known[key] = _make_entry(line, driver, span, self.release, self._gpu_named(device))
-            except BadWord as error:
-                self.garbled += 1
-                if self.garbled <= _MAX_WARNINGS or line.is_error:
-                    release = f" of oneDNN {self.release}" if is_before_3(self.release) else ""
-                    self.warn(
-                        f"{span}: skipped a {line.primitive} line{release}: {error.cause[:_MAX_QUOTED]}"
-                    )
-                return None
-            if self.release not in ("", ONEDNN_VERSION):
-                self._note(
-                    f"the log is from oneDNN {self.release}, and gpujit's builders follow {ONEDNN_VERSION}"
-                )
-        return self.known[key]
+        span = Span(self.path, record.line, record.library + record.text)
+        try:
+            entry = _make_entry(line, driver, span, self.release, self._gpu_named(device))
+        except BadWord as error:
+            self.garbled += 1
+            if self.garbled <= _MAX_WARNINGS or line.is_error:
+                release = f" of oneDNN {self.release}" if is_before_3(self.release) else ""
+                self.warn(f"{span}: skipped a {line.primitive} line{release}: {error.cause[:_MAX_QUOTED]}")
+            return None
+        if self.release not in ("", ONEDNN_VERSION):
+            self._note(
+                f"the log is from oneDNN {self.release}, and gpujit's builders follow {ONEDNN_VERSION}"
+            )
+        return entry
 
     def _gpu_named(self, device: str) -> str:
         gpu = gpu_of_device_name(device)
@@ -174,6 +187,10 @@ class _Log:
                     replace(other, span=failed.span), _logged(failed).text, failure.message
                 )
             self.entries[key] = failed
+
+
+def _without_time(record: Record) -> str:
+    return record.text.rpartition(",")[0]
 
 
 def _logged(entry: Entry) -> Logged:

@@ -194,6 +194,8 @@ KEPT = {
     "wrapped-at-commas": line().replace(",src", ",\n  src").replace(",mb1", ",\n  mb1").splitlines(),
     "wrapped-at-spaces": textwrap.wrap(line(), 30, break_long_words=False, break_on_hyphens=False),
     "wrapped-behind-timestamps": stamped(folded(line(), 80)),
+    "docker-build": [f"#7 1.25 {line()}"],
+    "web-page": [line().replace(" ", "\u00a0")],
     "notebook": [f'    "{line()}\\n",'],
     **{f"wrapped-at-{width}": [*folded(line(), width), "7 images"] for width in range(20, 130, 11)},
 }
@@ -218,3 +220,9 @@ def test_options_do_not_change_the_problems_of_a_log_and_say_so(tmp_path):
     (entry,) = read_entries(["--mb=8", f"--batch={tmp_path / 'app.log'}"], warnings.append)
     assert entry.problem == PROBLEM
     assert "--mb=8 does not apply to a log" in warnings[0]
+
+
+def test_a_batch_file_with_a_verbose_line_does_not_lose_the_rest_in_silence(read):
+    warnings = []
+    assert len(read("--conv --dt=f16", "mb1ic4ih3oc4kh1", line(), warn=warnings.append)) == 1
+    assert ["descriptors and commands are ignored" in warning for warning in warnings] == [True]
