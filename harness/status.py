@@ -24,5 +24,14 @@ class Status(StrEnum):
         return self is Status.PASSED or self.is_failure
 
 
+class Mishap(StrEnum):
+    """Kinds of failure that say nothing about a kernel."""
+
+    HANG = "hang"
+    CRASH = "crash"
+    OUT_OF_MEMORY = "out of memory"
+    INTERNAL_ERROR = "internal error"
+
+
 def worst(statuses: Iterable[Status]) -> Status | None:
     return min(statuses, key=list(Status).index, default=None)

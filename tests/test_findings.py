@@ -1,4 +1,4 @@
-"""Every reproducer in docs/findings.md fails as that page says, and the known failures are real."""
+"""Every listed finding fails as its entry says, is named, and hides no other fault."""
 
 import re
 from pathlib import Path
@@ -6,36 +6,53 @@ from pathlib import Path
 import pytest
 
 from harness.corpus import parse_entry, read_entries
+from harness.findings.catalog import load_findings
+from harness.findings.page import whole_list
 from harness.report.known_failures import KnownFailures
 from harness.report.review import Excuses
 from harness.status import Status
 from harness.sweep.cases import plan_run
 from harness.sweep.check import check_case
+from harness.sweep.result import Witness
+from harness.sweep.settings import Settings
+from tests.support.onednn import real_library
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = (ROOT / "docs/findings.md").read_text()
-_, *PARTS = re.split(r"^\*\*(\d+)\.\*\*", PAGE, flags=re.MULTILINE)
-REPRODUCERS = {
-    number: re.findall(r"^(gpujit run .*)  # (.*?): (.*)$", text, re.MULTILINE)
-    for number, text in zip(PARTS[::2], PARTS[1::2], strict=True)
-}
+FINDINGS = load_findings()
+REPRODUCERS = [
+    pytest.param(finding, reproducer, id=str(finding.number))
+    for finding in FINDINGS
+    for reproducer in finding.reproducers
+]
 
 
-def test_each_row_of_the_summary_has_a_reproducer():
-    assert re.findall(r"^\| (\d+) \|", PAGE, re.MULTILINE) == [n for n, found in REPRODUCERS.items() if found]
-    assert sum(map(len, REPRODUCERS.values())) == PAGE.count("\ngpujit run ")
+def result_of(command):
+    release = re.search(r"--onednn (\S+)", command)
+    libraries = [real_library(release[1])] if release else []
+    settings = Settings(only=Witness.ONEDNN if "--only onednn" in command else None)
+    [case] = plan_run([parse_entry(command)], refs=None, libraries=libraries)
+    return check_case(case, settings)
 
 
-@pytest.mark.parametrize(
-    ("command", "kind", "words"),
-    [pytest.param(*found, id=number) for number, all_found in REPRODUCERS.items() for found in all_found],
-)
-def test_a_reproducer_fails_as_stated(command, kind, words):
-    [result] = map(check_case, plan_run([parse_entry(command)], refs=None))
+def test_the_page_lists_the_data():
+    assert whole_list(FINDINGS) in (ROOT / "docs/findings.md").read_text(), "paste `gpujit findings --all`"
 
-    expected = (Status.SKIPPED, "") if kind == "SKIPPED" else (Status.FAILED, kind)
-    assert (result.status, result.kind) == expected, result.reason
-    assert words in result.reason
+
+def test_each_finding_is_complete():
+    assert [finding.number for finding in FINDINGS] == list(range(1, len(FINDINGS) + 1))
+    for finding in FINDINGS:
+        assert finding.cause and finding.effect and finding.releases and finding.reproducers, finding
+
+
+@pytest.mark.parametrize(("finding", "reproducer"), REPRODUCERS)
+def test_a_reproducer_fails_as_stated(finding, reproducer):
+    result = result_of(reproducer.command)
+
+    if reproducer.kind == "SKIPPED":
+        assert result.status is Status.SKIPPED
+    else:
+        assert (result.status, result.kind) == (Status.FAILED, reproducer.kind), result.reason
+    assert reproducer.says in result.reason
 
 
 def test_the_known_failures_are_those_of_the_edge_cases_with_zero_points():

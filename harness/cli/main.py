@@ -19,6 +19,7 @@ _COMMANDS: Final = {
     "replay": "sweeps",
     "ir": "ir",
     "triage": "triage",
+    "findings": "findings",
     "report": "report",
     "accept": "report",
     "generate": "generate",

@@ -91,10 +91,14 @@ review: Final = together(
     click.option("--known-failures", type=FILE, help="Failures that are expected, each with its reason."),
     click.option("--accept-findings", is_flag=True, help="Expect the listed faults of oneDNN, on any shape."),
 )
+findings: Final = click.option(
+    "--findings", multiple=True, type=FILE, help="Findings of your own, beside the listed ones."
+)
 values: Final = together(
     click.option("--libdnnl", type=FILE, help="Another oneDNN 3.x library to use as the reference."),
     click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the input data."),
     click.option("--memory", type=byte_count, metavar="SIZE", help="Use no more than this: 800M, 16G."),
+    findings,
 )
 onednn: Final = click.option(
     "--onednn",

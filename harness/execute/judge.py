@@ -9,7 +9,7 @@ from typing import Protocol
 
 from gpujit.errors import Unimplemented
 from gpujit.problem import Problem
-from gpujit.sim import Fault, Simulation, Site, warm_up
+from gpujit.sim import Fault, Outcome, Simulation, Site, warm_up
 from harness.execute.buffers import output_shape, reshape_coordinate, user_values
 from harness.execute.expectation import shared_expectation
 from harness.execute.memory import memory_budget, memory_with_buffers
@@ -71,6 +71,11 @@ class Judge:
         with timed(self.seconds, "layout"):
             return witness.simulation(inputs)
 
+    def outputs(self, witness: Witness, round_: Round = FIRST_ROUND) -> tuple[Fault | None, Tensors]:
+        """What the witness computes, right or wrong. There are no tensors if a fault cut the run short."""
+        outcome, got = self._run(witness, self.simulation(witness, round_))
+        return outcome.fault, got
+
     def writer_of(self, witness: Witness, tensor: str, coordinate: Sequence[int]) -> Site:
         """The thread and statement that last wrote an output element, named as in a `Mismatch`."""
         return self._writer(self.simulation(witness), witness.buffer_name(tensor), tensor, coordinate)
@@ -99,13 +104,13 @@ class Judge:
             verdicts.append(verdict)
         return next((verdict for verdict in verdicts if verdict.status is Status.PASSED), verdicts[0])
 
-    def _check_round(self, witness: Witness, simulation: Simulation, round_: Round) -> Verdict:
+    def _run(self, witness: Witness, simulation: Simulation) -> tuple[Outcome, Tensors]:
         problem = self.problem
         warm_up()
         with timed(self.seconds, "simulation"):
             outcome = simulation.run(self.threads)
         if outcome.fault and not outcome.outputs:
-            return replace(Verdict.of_failure(outcome.fault), notes=outcome.notes)
+            return outcome, {}
         with timed(self.seconds, "layout"):
             got = {
                 name: user_values(outcome.outputs[witness.buffer_name(name)], kind).reshape(
@@ -113,6 +118,13 @@ class Judge:
                 )
                 for name, kind in output_types(problem).items()
             }
+        return outcome, got
+
+    def _check_round(self, witness: Witness, simulation: Simulation, round_: Round) -> Verdict:
+        problem = self.problem
+        outcome, got = self._run(witness, simulation)
+        if outcome.fault and not got:
+            return replace(Verdict.of_failure(outcome.fault), notes=outcome.notes)
         with timed(self.seconds, "reference"):
             expected = self.expectation.outputs(round_, self.threads)
         with timed(self.seconds, "comparison"):

@@ -57,7 +57,7 @@ class ResultCheck:
     def run(self, body: Stmt, final: bool | None = None) -> Verdict:
         """By default only the kernel's own body is `final`, and so held to the GPU's budget."""
         final = body is self.kernel.body if final is None else final
-        witness = self._witness(body, final)
+        witness = self.witness(body, final)
         if not self.judge.fits(witness):
             hollow = hollow_arguments(self.problem, self.kernel, body)
             if fault := witness.simulate(hollow).probe_addresses():
@@ -69,9 +69,9 @@ class ResultCheck:
 
     def writer_of(self, body: Stmt, tensor: str, coordinate: Sequence[int]) -> Site:
         """The thread and statement that last wrote an output element, named as in a `Mismatch`."""
-        return self.judge.writer_of(self._witness(body, final=False), tensor, coordinate)
+        return self.judge.writer_of(self.witness(body, final=False), tensor, coordinate)
 
-    def _witness(self, body: Stmt, final: bool) -> KernelWitness:
+    def witness(self, body: Stmt, final: bool = True) -> KernelWitness:
         return KernelWitness(self.problem, self.kernel, partial(self._simulate, body, final))
 
     def _simulate(self, body: Stmt, final: bool, bindings: Bindings) -> Simulation:

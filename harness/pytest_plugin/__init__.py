@@ -27,6 +27,7 @@ _OPTIONS: Final[dict[str, dict[str, Any]]] = {
     "seed": {"type": int, "metavar": "N", "help": "seed of the input data"},
     "known-failures": {"metavar": "FILE", "help": "failures that are expected"},
     "accept-findings": {"action": "store_true", "help": "expect the listed faults of oneDNN"},
+    "findings": {"action": "append", "metavar": "FILE", "help": "findings of your own"},
     "timeout": {"type": float, "metavar": "SECONDS", "help": "fail a case that takes longer"},
     "out": {"metavar": "DIR", "help": "write a run folder with the reports of `gpujit run`"},
 }

@@ -13,6 +13,7 @@ import pytest
 
 from harness.corpus import read_entries
 from harness.errors import InputError
+from harness.findings.catalog import load_findings
 from harness.report.known_failures import KnownFailures
 from harness.report.review import Excuses
 from harness.report.summary import failure_text
@@ -50,7 +51,9 @@ class Checker:
             seed=config.getoption("--gpujit-seed") or 0,
             only=Witness(only) if only else None,
             timeout=config.getoption("--gpujit-timeout"),
+            findings=tuple(Path(path).resolve() for path in config.getoption("--gpujit-findings") or ()),
         )
+        load_findings(self.settings.findings)  # a mistake is one error now, not one for each failure
         self._runners: dict[Settings, Runner] = {}
         config.pluginmanager.register(self)
 

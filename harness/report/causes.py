@@ -30,7 +30,7 @@ def cause_of(result: Result, failures: Sequence[Failure] = ()) -> str:
         return result.status.value
     failure = next((each for each in failures if not each.finding), failures[0])
     if failure.finding:
-        return f"finding {failure.finding}"
+        return failure.named_finding
     primitive = result.family.partition(" ")[0]
     if result.first_wrong_stage:
         return f"{primitive} {failure.kind} from {result.first_wrong_stage.partition('#')[0]}"

@@ -20,7 +20,7 @@ class Excuses:
 
     def reason_for(self, result: Result, failure: Failure) -> str | None:
         if self.findings and failure.finding:
-            return f"finding {failure.finding}"
+            return failure.named_finding
         return self.known.reason_for(result, failure) if self.known else None
 
     def reason_for_all(self, result: Result) -> str | None:

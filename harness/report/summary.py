@@ -113,7 +113,6 @@ def verdict_words(result: Result) -> str:
 def failure_text(result: Result) -> str:
     """All that a reader of one failed test needs, for pytest and JUnit."""
     lines = [f"{verdict_words(result)}: {result.reason}"]
-    if result.finding:
-        lines.append(f"This is finding {result.finding} in gpujit's docs/findings.md")
+    lines += dict.fromkeys(f"This is {each.named_finding}" for each in result.failures if each.finding)
     lines += [result.command, *format_diff(result.diff).splitlines()]
     return "\n".join(map(printable, lines))

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Any, Final
 
 from harness.compare.ir_text import DiffRow
-from harness.status import Status
+from harness.status import Mishap, Status
 
 FORMAT_VERSION: Final = 2
 DIVERGED: Final = "diverged"  # a value of `structure`, and the kind of that failure
@@ -41,15 +41,6 @@ class Witness(StrEnum):
     CASE = "case"  # neither kernel: the input is unusable, or the check itself broke down
 
 
-class Mishap(StrEnum):
-    """Kinds of failure that say nothing about a kernel."""
-
-    HANG = "hang"
-    CRASH = "crash"
-    OUT_OF_MEMORY = "out of memory"
-    INTERNAL_ERROR = "internal error"
-
-
 @dataclass(frozen=True, slots=True)
 class Failure:
     """One way in which a case failed. Each has to be accepted for the case not to fail the run."""
@@ -59,6 +50,11 @@ class Failure:
     fingerprint: str = ""  # of the symptom, such as the wrong elements
     kernel: str = ""  # a digest of all that ran: the code, the launch and the layouts
     finding: int | None = None  # the listed fault of oneDNN's that causes it
+    title: str = ""  # of that finding, since a user's file may be gone when the run is read
+
+    @property
+    def named_finding(self) -> str:
+        return f"finding {self.finding}: {self.title}" if self.title else f"finding {self.finding}"
 
 
 @dataclass(slots=True)

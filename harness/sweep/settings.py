@@ -19,12 +19,13 @@ class Settings:
     only: Witness | None = None  # the one witness to run
     memory: int | None = None  # in bytes, if less than the machine allows
     timeout: float | None = None  # for one case; by default it grows with the problem
+    findings: tuple[Path, ...] = ()  # the user's own, beside the listed ones
 
     @property
     def identity(self) -> str:
         """Without the limits: a verdict that was reached within one holds under any other."""
         library = digest_of_file(self.libdnnl) if self.libdnnl else ""
-        return digest(library, self.seed, self.require_refs, self.only)
+        return digest(library, self.seed, self.require_refs, self.only, *map(digest_of_file, self.findings))
 
     def for_entry(self, entry: Entry | None) -> Settings:
         """A pasted reproducer brings its own seed and witness."""

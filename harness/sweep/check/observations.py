@@ -37,9 +37,10 @@ class Judgement:
     status: Status
     reason: str = ""
     kind: str = ""
-    fingerprint: str = ""  # these three as in `Failure`
+    fingerprint: str = ""  # these four as in `Failure`
     kernel: str = ""
     finding: int | None = None
+    title: str = ""
     mismatch: Any = None
     reference: str = ""
     share_checked: float | None = None

@@ -1,0 +1,126 @@
+"""Holds a wrong kernel of oneDNN's to one of ours that reproduces its fault.
+
+Nobody can repair a log or a binary. But if it computes the same wrong values as our kernel, on every set of
+inputs, then it has the faults of our kernel and no other that changes a result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Final
+
+import numpy as np
+
+from gpujit.compile import legal_tilings
+from gpujit.errors import BadConfig, Declined, Unimplemented
+from gpujit.sim import Fault, Kind, Simulation
+from harness.compare.structure import Structure, compare_structure
+from harness.execute import Verdict, Witness
+from harness.execute.thresholds import Thresholds
+from harness.execute.values import compare_tensor
+from harness.reference import Tensors
+from harness.status import Status
+from harness.trials.makers import our_trial
+from harness.trials.trial import CODE_GENERATOR, Trial
+
+_GUESSED_TILINGS: Final = 4
+_STOP_A_RUN: Final = (Kind.MISALIGNED, Kind.SLM_RACE)  # although the rest of it could be checked
+
+
+def twins_of(trial: Trial) -> Iterator[Trial]:
+    """Our kernels for the same case. A release build keeps its tiling to itself, so a few are tried."""
+    bench, variant = trial.bench, trial.variant
+    if trial.log and trial.log.tiling:
+        yield our_trial(bench, replace(variant, gpu=trial.log.device, cfg=trial.log.cfg))
+        return
+    yield (first := our_trial(bench, variant))
+    try:
+        for cfg in islice(legal_tilings(variant.problem, variant.gpu), _GUESSED_TILINGS):
+            if cfg != first.variant.cfg:
+                yield our_trial(bench, replace(variant, cfg=cfg))
+    except (BadConfig, Declined, Unimplemented):
+        return
+
+
+def predicts(twin: Trial, trial: Trial) -> bool:
+    if twin.final.status is not Status.FAILED:
+        return False
+    if twin.witness is None or trial.witness is None:
+        return twin.witness is trial.witness  # neither could make a kernel
+    if twin.final.kind != trial.final.kind:
+        return False
+    if _is_same_ir(twin, trial):
+        return True
+    if trial.final.kind in _STOP_A_RUN and is_right_but_for_its_fault(trial):
+        return True  # a race can spoil the values of one order of threads, and not of another
+    return _gives_same_outputs(twin, trial)
+
+
+def is_right_but_for_its_fault(trial: Trial) -> bool:
+    """Whether the kernel passes once the one check that it failed is off."""
+    if trial.witness is None or trial.final.mismatch:
+        return False
+    verdict = trial.bench.judge(trial.variant.problem).verdict(_Excused(trial.witness, trial.final))
+    return verdict.status in (Status.PASSED, Status.MISTRUSTED)
+
+
+def _is_same_ir(twin: Trial, trial: Trial) -> bool:
+    if twin.kernel is None or trial.log is None or CODE_GENERATOR in trial.names:
+        return False
+    return compare_structure(twin.kernel, trial.log)[0] is Structure.IDENTICAL
+
+
+def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
+    problem = trial.variant.problem
+    judge = trial.bench.judge(problem)
+    witnesses = [_carrying_on(each) for each in (twin, trial)]
+    if not all(map(judge.fits, witnesses)):
+        return False
+    for round_ in judge.expectation.plan.rounds():
+        try:
+            (foreseen, predicted), (fault, got) = (judge.outputs(witness, round_) for witness in witnesses)
+        except (Fault, Unimplemented):
+            return False
+        if not (predicted and got) or _symptom(foreseen) != _symptom(fault):
+            return False
+        for name, values in got.items():
+            thresholds = Thresholds.of(problem, problem.outputs[name])
+            wide = np.float64 if values.itemsize > 2 else np.float32
+            if compare_tensor(predicted[name].astype(wide), values, thresholds)[0] is not None:
+                return False
+    return True
+
+
+def _symptom(fault: Fault | None) -> object:
+    """Past the batch and the channels, the witnesses number a tensor's dimensions differently."""
+    if fault is None:
+        return None
+    return (fault.kind, (fault.site.coordinate or ())[:2]) if fault.kind is Kind.PADDING else fault.kind
+
+
+def _carrying_on(trial: Trial) -> Witness:
+    assert trial.witness is not None, "checked by the caller"
+    return _Excused(trial.witness, trial.final) if trial.final.kind in _STOP_A_RUN else trial.witness
+
+
+@dataclass(frozen=True, slots=True)
+class _Excused:
+    """A witness whose runs leave out the check that gave `verdict`."""
+
+    witness: Witness
+    verdict: Verdict
+
+    @property
+    def buffer_bytes(self) -> int:
+        return self.witness.buffer_bytes
+
+    def buffer_name(self, tensor: str) -> str:
+        return self.witness.buffer_name(tensor)
+
+    def simulation(self, inputs: Tensors) -> Simulation:
+        simulation, site = self.witness.simulation(inputs), self.verdict.site
+        if site is not None:  # it is a fault that the simulator found
+            simulation.waive(Kind(self.verdict.kind), site.buffer)
+        return simulation

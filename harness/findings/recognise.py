@@ -1,0 +1,103 @@
+"""Tells which finding a failure is, if any.
+
+A shape that has one fault can have a second. So a rule's conditions only pick the candidates, and its proofs
+run more kernels to show that this fault accounts for all that is wrong.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from gpujit.repairs import Repair
+from harness.findings.model import Finding, Rule
+from harness.findings.prediction import is_right_but_for_its_fault, predicts, twins_of
+from harness.findings.repaired import Repaired
+from harness.mishaps import OVER_BUDGET
+from harness.status import Status
+from harness.trials.makers import our_trial
+from harness.trials.traits import traits_of, without_trait
+from harness.trials.trial import Trial
+
+
+def recognise(trial: Trial, findings: Sequence[Finding]) -> Finding | None:
+    if not trial.final.status.is_failure:
+        return None
+    inquiry = _Inquiry(trial, [finding for finding in findings if not finding.is_fixed_in(trial.version)])
+    for finding, rule in inquiry.candidates:
+        if _fits_failure(rule, trial) and inquiry.proves(finding, rule):
+            return finding
+    return None
+
+
+def _fits_failure(rule: Rule, trial: Trial) -> bool:
+    return trial.final.kind in rule.kinds and all(text in trial.final.reason for text in rule.reason)
+
+
+class _Inquiry:
+    def __init__(self, trial: Trial, findings: Sequence[Finding]) -> None:
+        self.trial, self.findings = trial, findings
+        self.candidates = list(self._rules_that_fit_the_case())
+        # A case can have two listed faults, and is right only once both are repaired.
+        self.repairs = frozenset(Repair(rule.repair) for _, rule in self.candidates if rule.repair)
+
+    def _rules_that_fit_the_case(self) -> Iterator[tuple[Finding, Rule]]:
+        variant = self.trial.variant
+        traits = traits_of(variant)
+        for finding in self.findings:
+            for rule in finding.rules:
+                if rule.primitives and variant.problem.primitive not in rule.primitives:
+                    continue
+                if rule.gpus and variant.gpu.name not in rule.gpus:
+                    continue
+                if traits.issuperset((*rule.needs, *rule.passes_without)):
+                    yield finding, rule
+
+    def proves(self, finding: Finding, rule: Rule) -> bool:
+        """The cheapest proofs come first."""
+        trial = self.trial
+        if rule.declined and not self._is_foreseen(rule.declined):
+            return False
+        if rule.harmless and not is_right_but_for_its_fault(trial):
+            return False
+        if rule.stage and not any(_starts_in(rule.stage, each) for each in self._with_stages()):
+            return False
+        if rule.repair and not any(each.needs(Repair(rule.repair), self.repairs) for each in self._repaired):
+            return False
+        others = [other for other in self.findings if other is not finding]
+        return all(self._passes_without(trait, others) for trait in rule.passes_without)
+
+    @cached_property
+    def _twins(self) -> list[Trial]:
+        """Our own kernels that go wrong exactly as the witness does."""
+        if self.trial.is_ours:
+            return [self.trial]
+        twin = next((twin for twin in twins_of(self.trial) if predicts(twin, self.trial)), None)
+        return [twin] if twin else []
+
+    @cached_property
+    def _repaired(self) -> list[Repaired]:
+        return list(map(Repaired, self._twins))
+
+    def _with_stages(self) -> list[Trial]:
+        return [self.trial] if self.trial.last > 0 else self._twins
+
+    def _is_foreseen(self, words: str) -> bool:
+        ours = our_trial(self.trial.bench, self.trial.variant)
+        return ours.kernel is None and ours.final.status is Status.SKIPPED and words in ours.final.reason
+
+    def _passes_without(self, trait: str, others: Sequence[Finding]) -> bool:
+        """A log cannot be asked for another case, so a twin stands in for it."""
+        trial = self.trial if self.trial.maker else next(iter(self._twins), None)
+        if trial is None or trial.maker is None or (simpler := without_trait(trial.variant, trait)) is None:
+            return False
+        again = trial.maker(simpler)
+        if again.final.status is Status.INVALID_ARGUMENTS or again.final.kind == OVER_BUDGET:
+            again = trial.maker(simpler.untiled())  # the old tiling does not suit it
+        return again.is_right or recognise(again, others) is not None
+
+
+def _starts_in(stage: str, trial: Trial) -> bool:
+    """A later pass that adds a fault of its own changes the fingerprint."""
+    index = trial.goes_wrong_in(stage)
+    return index is not None and trial.verdict(index).fingerprint == trial.final.fingerprint

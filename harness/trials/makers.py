@@ -1,0 +1,127 @@
+"""The trials of each witness: our builder, a log, and a real library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from gpujit.compile import build_kernel
+from gpujit.errors import PassError, Unimplemented
+from gpujit.ir.parser import ParseError, parse_stmt
+from gpujit.ir.stmt import Stmt
+from gpujit.ir.verifier import verify
+from gpujit.kernel import Kernel
+from gpujit.passes.pipeline import Edit
+from gpujit.sim import Kind
+from gpujit.stages import FINAL_STAGE
+from harness.execute import ResultCheck, Verdict
+from harness.execute.primitive import PrimitiveWitness, check_primitive
+from harness.logs.kernel_log import KernelLog, parse_log
+from harness.logs.recorded_kernel import kernel_from_log
+from harness.mishaps import explain_error
+from harness.onednn import Library, PrimitiveError, RecordedPrimitive, create_primitive
+from harness.reference import output_types
+from harness.status import Status
+from harness.trials.trial import CODE_GENERATOR, Bench, Trial, TrialStage
+from harness.trials.variant import Variant
+
+_Body = Callable[[], Stmt]
+
+
+def our_trial(bench: Bench, variant: Variant, edits: Sequence[Edit] = ()) -> Trial:
+    try:
+        kernel = build_kernel(variant.problem, variant.gpu, variant.cfg, edits)
+    except Exception as error:  # a pass that crashes is a failure like any other
+        return trial_of_build_error(bench, variant, error, edits)
+    return trial_of_kernel(bench, variant, kernel, edits)
+
+
+def trial_of_build_error(
+    bench: Bench, variant: Variant, error: Exception, edits: Sequence[Edit] = ()
+) -> Trial:
+    status, kind, reason = explain_error(error)
+    stages = _no_kernel(Verdict(status, reason, kind))
+    return Trial(variant, bench, stages, maker=partial(our_trial, bench, edits=edits), is_ours=True)
+
+
+def trial_of_kernel(bench: Bench, variant: Variant, kernel: Kernel, edits: Sequence[Edit] = ()) -> Trial:
+    check = ResultCheck(variant.problem, kernel, **bench._asdict())
+    bodies = [(stage.name, partial(getattr, stage, "body")) for stage in kernel.stages]
+    return Trial(
+        replace(variant, cfg=kernel.cfg or variant.cfg),
+        bench,
+        _ir_stages(check, bodies),
+        check.witness(kernel.body),
+        partial(our_trial, bench, edits=edits),
+        kernel,
+        is_ours=True,
+    )
+
+
+def logged_trial(bench: Bench, variant: Variant, log: KernelLog) -> Trial:
+    """Of the log's IR."""
+    try:
+        kernel = kernel_from_log(log, variant.problem)
+    except (ParseError, Unimplemented, ValueError) as error:
+        return Trial(variant, bench, _no_kernel(_unreadable(error)), log=log, version=log.version)
+    check = ResultCheck(variant.problem, kernel, **bench._asdict())
+    parse = cache(parse_stmt)  # so that stages with one text are simulated once
+    bodies = [(stage.name, partial(lambda stage: parse(stage.text), stage)) for stage in log.stages]
+    stages = _ir_stages(check, bodies)
+    return Trial(variant, bench, stages, check.witness(kernel.body), log=log, version=log.version)
+
+
+def library_trial(bench: Bench, library: Library, variant: Variant) -> Trial:
+    try:
+        primitive = create_primitive(library, variant.problem, variant.gpu, variant.cfg)
+    except PrimitiveError as error:
+        return trial_of_refusal(bench, library, variant, error)
+    return trial_of_primitive(bench, library, variant, primitive)
+
+
+def trial_of_refusal(bench: Bench, library: Library, variant: Variant, error: PrimitiveError) -> Trial:
+    stages = _no_kernel(Verdict(error.status, error.reason, error.kind))
+    maker, log = partial(library_trial, bench, library), parse_log(error.log) if error.log else None
+    return Trial(variant, bench, stages, maker=maker, log=log, version=library.version)
+
+
+def trial_of_primitive(
+    bench: Bench, library: Library, variant: Variant, primitive: RecordedPrimitive
+) -> Trial:
+    """Of the machine code. A developer build's log adds the stages of IR that led to it."""
+    problem, log = variant.problem, parse_log(primitive.log) if primitive.log else None
+    stages = list(logged_trial(bench, variant, log).stages) if log and not log.flaw else []
+    stages.append(TrialStage(CODE_GENERATOR, partial(check_primitive, problem, primitive, **bench._asdict())))
+    witness = PrimitiveWitness(problem, primitive, output_types(problem))
+    maker = partial(library_trial, bench, library)
+    return Trial(variant, bench, stages, witness, maker, log=log, version=library.version)
+
+
+def _no_kernel(verdict: Verdict) -> list[TrialStage]:
+    return [TrialStage(FINAL_STAGE, lambda: verdict)]
+
+
+def _unreadable(error: Exception) -> Verdict:
+    return Verdict(Status.UNIMPLEMENTED, str(error), "garbled log")
+
+
+def _ir_stages(check: ResultCheck, bodies: Sequence[tuple[str, _Body]]) -> list[TrialStage]:
+    @cache  # a pass that changes nothing returns the body that it was given
+    def simulate(body: Stmt, is_final: bool) -> Verdict:
+        try:
+            verify(body)
+        except PassError as error:
+            return Verdict(Status.FAILED, str(error), Kind.MALFORMED)
+        return check.run(body, is_final)
+
+    def run(body: _Body) -> Verdict:
+        try:
+            parsed = body()
+        except (ParseError, Unimplemented) as error:
+            return _unreadable(error)
+        return simulate(parsed, False)
+
+    final = check.kernel.body
+    stages = [TrialStage(name, partial(run, body), body) for name, body in bodies]
+    return [*stages, TrialStage(FINAL_STAGE, partial(simulate, final, True), lambda: final)]
