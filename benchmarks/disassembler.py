@@ -23,6 +23,8 @@ PLATFORMS: Final = {
     Arch.XE3: "xehpc",
 }
 
+_OPTIONS: Final = ("-Xprint-hex-floats", "-Xno-print-bfnexprs")
+
 
 class Disassembled(NamedTuple):
     instruction: Instruction
@@ -33,7 +35,7 @@ def disassemble(code: bytes, arch: Arch) -> Iterator[Disassembled]:
     with NamedTemporaryFile() as file:
         file.write(code)
         file.flush()
-        command = ["iga64", "-d", f"-p={PLATFORMS[arch]}", "-Xprint-hex-floats", file.name]
+        command = ["iga64", "-d", f"-p={PLATFORMS[arch]}", *_OPTIONS, file.name]
         text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for line in text.splitlines():
         assembly, _, comment = line.partition("//")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from gpujit.arith import div_up, round_up
 from gpujit.hw import Arch
@@ -34,7 +33,8 @@ class ArgumentKind(StrEnum):
     INDIRECT_DATA = "indirect_data_pointer"
 
 
-class Argument(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Argument:
     """A binary knows an argument by its index, and a listing by its name."""
 
     kind: ArgumentKind

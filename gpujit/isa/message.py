@@ -54,7 +54,7 @@ class Message(NamedTuple):
     space: Space = Space.GLOBAL
     shape: Shape = Shape.SCATTERED
     element_bytes: int = 0
-    count: int = 1
+    count: int = 1  # type: ignore[assignment]  # hides a method of tuples that means nothing here
     slot_bytes: int = 0
     stride: int = 0
     zero_extends: bool = True  # or else a load leaves junk in the rest of a slot

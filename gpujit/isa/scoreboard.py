@@ -8,6 +8,7 @@ token has been waited for. This follows what may be unfinished along every path 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final, NamedTuple
 
@@ -31,7 +32,8 @@ _WAITS_FOR_SETS: Final = (Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR)
 _READING_IN_ORDER: Final = frozenset({SYSTOLIC_UNIT, "ugm", "slm", "dc0", "dc1", "gtwy"})
 
 
-class Hazard(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Hazard:
     index: int
     earlier: int  # the index of the unfinished instruction
     is_write: bool
@@ -42,7 +44,7 @@ class Hazard(NamedTuple):
 class _Unfinished(NamedTuple):
     """An instruction at the border of a basic block."""
 
-    index: int
+    at: int  # its index
     distance: int = 0  # in its pipe, if it is in order
     token: int = _NO_TOKEN
     is_reading: bool = True
