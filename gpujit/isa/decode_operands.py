@@ -36,7 +36,7 @@ def operand_parts(
     if count == 3:
         form = enc.long_form(arch, opcode, first_is_immediate, last_is_immediate)
     else:
-        form = enc.short_form(arch, count, first_is_immediate if count == 1 else last_is_immediate)
+        form = enc.short_form(arch, opcode, first_is_immediate if count == 1 else last_is_immediate)
     is_macro = opcode in enc.WITH_EXTRA_BITS
     dst = form[0]
     return tuple(_operand_part(fields, dst if fields.is_scalar.width else None, is_macro) for fields in form)

@@ -11,7 +11,7 @@ from typing import Final, NamedTuple, TypeVar
 
 from gpujit.hw import Arch
 from gpujit.isa.fields import Field, bits
-from gpujit.isa.instruction import TYPES, Condition, File, Opcode, Pipe
+from gpujit.isa.instruction import MATH, SOURCE_COUNTS, TYPES, Condition, File, Opcode, Pipe
 from gpujit.isa.kernel import BadMachineCode
 
 INSTRUCTION_BYTES: Final = 16
@@ -190,19 +190,20 @@ def _source(arch: Arch, at: int, type_: Field, modifiers: Field, high_bit: int) 
     return source._replace(vertical=bits(at + 20, 3), odd_byte=bits(at + 23))
 
 
-def short_form(arch: Arch, count: int, has_immediate: bool) -> list[OperandFields]:
+def short_form(arch: Arch, opcode: Opcode, has_immediate: bool) -> list[OperandFields]:
     """The destination and one or two sources, of which the last may be an immediate."""
-    dst_high_bit = 96
+    count, dst_high_bit = SOURCE_COUNTS[opcode], 96
     if has_immediate:
         dst_high_bit = 44 if count == 1 else 46
     dst = _destination(arch, DST_TYPE, dst_high_bit)._replace(is_indirect=bits(35), horizontal=bits(48, 2))
     first = _source(arch, 64, SRC0_TYPE, bits(44, 2), high_bit=43 if has_immediate else 97)
+    if arch >= Arch.XE3P and (count == 2 or opcode in MATH):  # a float if the destination is one
+        first = first._replace(type=bits(40, 3) + bits(39))
     if count == 1:
         return [dst, OperandFields(SRC0_TYPE, IMMEDIATE) if has_immediate else first]
 
     second = _source(arch, 96, bits(88, 4), bits(120, 2), high_bit=122)
     if arch >= Arch.XE3P:
-        first = first._replace(type=bits(40, 3) + bits(39))
         second = second._replace(horizontal=ABSENT, width=ABSENT, vertical=ABSENT, is_scalar=bits(116))
     return [dst, first, OperandFields(bits(88, 4), bits(96, 32)) if has_immediate else second]
 
