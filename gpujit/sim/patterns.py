@@ -69,13 +69,14 @@ def matched(
     """The elements of two layouts by coordinate, in dst's order. Dimensions that dst lacks are outermost."""
     kept = sorted({block.dim for block in dst if block.size > 1})
     dims = sorted({block.dim for block in src}.difference(kept)) + kept
-    targets = _offsets(dst, kept)
+    targets = element_offsets(dst, kept)
     order = np.argsort(targets, kind="stable")
-    sources = _offsets(src, dims).reshape(-1, targets.size)[:, order].ravel()
+    sources = element_offsets(src, dims).reshape(-1, targets.size)[:, order].ravel()
     return pattern_at(sources * src_size, src_size), pattern_at(targets[order] * dst_size, dst_size)
 
 
-def _offsets(blocks: tuple[Block, ...], dims: list[str]) -> NDArray[np.int64]:
+def element_offsets(blocks: tuple[Block, ...], dims: list[str]) -> NDArray[np.int64]:
+    """In elements, by coordinate along `dims`, the last fastest."""
     offsets = np.zeros(1, np.int64)
     for dim in dims:
         for block in reversed(blocks):

@@ -8,6 +8,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gpujit.arith import div_up
 from gpujit.ir.dtypes import convert_into, numpy_type
 from gpujit.ir.expr import as_int
 from gpujit.ir.layout import DIMS, Block, Layout
@@ -47,7 +48,7 @@ class Tensor:
         last = as_int(self.layout.offset) + sum(
             [(size - 1) * stride for _, size, stride in self.layout.blocks]
         )
-        return (last + 1) * self.layout.type.size
+        return div_up((last + 1) * self.layout.type.size, self.layout.packing)
 
     def _blocks(self) -> list[Block]:
         """By dimension, outermost first within each."""
@@ -73,12 +74,17 @@ class Tensor:
             padded = self._channels_last(values.dtype)
             padded[tuple(map(slice, self.shape))] = values
             values = padded
-        target = self._by_block(data, numpy_type(self.layout.type))
+        places = data if self.layout.packing == 1 else np.zeros(2 * data.size, np.uint8)
+        target = self._by_block(places, numpy_type(self.layout.type))
         convert_into(target, values.reshape(target.shape))
+        if places is not data:  # two to a byte, the first in the low half
+            data[:] = places[::2] | places[1::2] << 4
         return data
 
     def unpack_padded(self, data: Bytes) -> Array:
         """The bits of each element as unsigned integers; a view, unless the layout has inner blocks."""
+        if self.layout.packing > 1:
+            data = np.stack([data & 15, data >> 4], axis=1).ravel()
         source = self._by_block(data, np.dtype(f"u{self.layout.type.size}"))
         if len({block.dim for block in self._blocks()}) == source.ndim:
             return source.reshape(self.padded_shape)
@@ -88,11 +94,15 @@ class Tensor:
 
     def magnitudes(self, bits: Array) -> Array:
         """The bits of elements without the sign of a float, since -0.0 is zero too."""
-        return bits << 1 if self.layout.type.is_float else bits
+        type_ = self.layout.type
+        return bits & (1 << type_.bits - 1) - 1 if type_.is_float else bits
 
     def coordinates(self, offsets: Array) -> Array:
         """A row for each byte offset. The outermost block runs on without end, in both directions."""
-        rest = offsets // self.layout.type.size - as_int(self.layout.offset)
+        return self._coordinates_at(offsets * self.layout.packing // self.layout.type.size)
+
+    def _coordinates_at(self, places: Array) -> Array:
+        rest = places - as_int(self.layout.offset)
         result = np.zeros((len(rest), len(self.shape)), np.int64)
         blocks = [block for block in self.layout.blocks if block.size > 1 and block.stride > 0]
         for block in sorted(blocks, key=lambda block: -block.stride):
@@ -104,12 +114,17 @@ class Tensor:
         return result
 
     def find(self, flags: Array, with_padding: bool) -> tuple[int, int]:
-        """Of the flagged places in memory, how many hold elements, and the byte offset of the first."""
+        """Of the flagged places in memory, how many hold elements, and the byte offset of the first.
+
+        A place has the size of an element, or is a byte that holds two.
+        """
+        if self.layout.packing > 1:
+            flags = np.repeat(flags, self.layout.packing)
         count, first, limits = 0, 0, self.padded_shape if with_padding else self.shape
         for start in range(0, flags.size, _PLACES_AT_A_TIME):
             places = start + np.flatnonzero(flags[start : start + _PLACES_AT_A_TIME])
-            offsets = places * self.layout.type.size
-            coordinates = self.coordinates(offsets)
+            offsets = places * self.layout.type.size // self.layout.packing
+            coordinates = self._coordinates_at(places)
             offsets = offsets[((coordinates >= 0) & (coordinates < limits)).all(axis=1)]
             if offsets.size and not count:
                 first = int(offsets[0])

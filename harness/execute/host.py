@@ -13,7 +13,7 @@ from gpujit.errors import Unimplemented
 from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.stmt import Alloc, Memory, Stmt
 from gpujit.ir.traverse import find
-from gpujit.ir.types import F32, S32
+from gpujit.ir.types import F4_E2M1, F32, S32
 from gpujit.kernel import Argument, Kernel
 from gpujit.lowering import lower
 from gpujit.problem import ConvProblem, PoolProblem, Problem, Quantization
@@ -91,7 +91,7 @@ def hollow_arguments(problem: Problem, kernel: Kernel, body: Stmt) -> Bindings:
 
 
 def _tensor(problem: Problem, name: str, argument: Argument, shape: tuple[int, ...]) -> Tensor:
-    if argument.layout.type.bits < 8:
+    if argument.layout.type.bits < 8 and argument.layout.type is not F4_E2M1:
         raise Unimplemented(f"the simulator has no {argument.layout.type}")
     tensor = Tensor(_user_dims(problem, name, argument.layout), kernel_shape(problem, shape))
     if not tensor.fits:

@@ -7,15 +7,17 @@ from typing import Final
 
 import numpy as np
 
+from gpujit.arith import div_up
 from gpujit.errors import Unimplemented
-from gpujit.ir.dtypes import float_limits
+from gpujit.ir.dtypes import dropped_bits, float_limits
 from gpujit.ir.expr import Expr, Int
 from gpujit.ir.funcs import Eltwise, Reduce, Reorder
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Call
-from gpujit.ir.types import F32, S32, S64, U32, Type
+from gpujit.ir.types import F4_E2M1, F32, S32, S64, U32, Type
 from gpujit.sim.assembler import Assembler, working_type
 from gpujit.sim.faults import Kind
+from gpujit.sim.from_ir.nibbles import WideCopy
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.patterns import dense, matched
 from gpujit.sim.registers import RegisterBuffer, Registers
@@ -38,14 +40,16 @@ def lower_zero_out(call: Call, registers: Registers) -> None:
 
 
 def _operand(registers: Registers, pointer: Expr | None, layout: Layout) -> tuple[RegisterBuffer, int]:
+    """The buffer, and where the layout starts in it: in bytes, or in half bytes for a 4-bit float."""
     asm = registers.assembler
-    working_type(layout.type)
+    if layout.type is not F4_E2M1:
+        working_type(layout.type)
     if layout.elems() > _MAX_ELEMENTS or any(block.size < 1 or block.stride < 0 for block in layout.blocks):
         raise asm.fault(Kind.MALFORMED, f"{layout} is not a layout of registers")
     buffer, offset = registers.resolve(pointer)
-    offset += constant_argument(asm, layout.offset) * layout.type.size
+    offset = offset * layout.packing + constant_argument(asm, layout.offset) * layout.type.size
     last = sum([(size - 1) * stride for _, size, stride in layout.blocks])
-    registers.locate(buffer, offset, (last + 1) * layout.type.size)
+    registers.locate(buffer, offset // layout.packing, div_up((last + 1) * layout.type.size, layout.packing))
     return buffer, offset
 
 
@@ -58,6 +62,24 @@ def lower_reorder(call: Call, func: Reorder | Reduce, registers: Registers) -> N
         type(func) is Reorder and src.elems() != dst.elems()
     ):
         raise asm.fault(Kind.MALFORMED, f"{src} and {dst} differ in shape")
+    if src.type is F4_E2M1:
+        (wide_src := WideCopy(registers, *source, src)).unpack()
+        src, source = src.retype(F32), (wide_src.buffer, source[1] * F32.size)
+    if dst.type is F4_E2M1 and type(func) is Reorder:
+        wide_dst = WideCopy(registers, *target, dst)
+        _move(registers, Reorder(src, dst.retype(F32)), source, (wide_dst.buffer, target[1] * F32.size))
+        wide_dst.pack()
+    else:
+        _move(registers, type(func)(src, dst), source, target)
+
+
+def _move(
+    registers: Registers,
+    func: Reorder | Reduce,
+    source: tuple[RegisterBuffer, int],
+    target: tuple[RegisterBuffer, int],
+) -> None:
+    asm, src, dst = registers.assembler, func.src, func.dst
     reads, writes = matched(src.blocks, src.type.size, dst.blocks, dst.type.size)
     values, count = asm.gather(registers.read(*source, reads), reads), writes.elements
     if type(func) is Reorder:
@@ -115,13 +137,12 @@ def lower_stochastic_round(call: Call, type_: Type, registers: Registers) -> Non
 
     A GPU makes each element's noise in machine code, from the seed. Here it is the seed itself.
     """
-    if not type_.is_float:
-        raise Unimplemented("stochastic rounding to integers")
-    asm, limits = registers.assembler, float_limits(type_)
+    asm = registers.assembler
+    limits = float_limits(type_ if type_.is_float else F32)  # an integer saturates later, in its reorder
     count = constant_argument(asm, call.args[0])
     start = registers.read(*registers.resolve(call.args[1]), dense(4 * count))
     seed = registers.read(*registers.resolve(call.args[2]), dense(4))
-    dropped = (1 << 23 - limits.nmant) - 1
+    dropped = (1 << dropped_bits(type_)) - 1
     largest, least = map(int, np.array([limits.max, limits.smallest_normal], np.float32).view(np.uint32))
 
     def op(name: str, a: int, b: int) -> int:
