@@ -105,6 +105,8 @@ class SendLowering:
 
     def _action(self, send: Send) -> int:
         action = _ACTIONS.get(send.op, _ATOMICS.get((send.op, send.type.size)))
+        if send.is_atomic and send.type.size == 1:
+            raise self.asm.fault(Kind.MALFORMED, f"no GPU has {send.op.value}.{send.type}")
         if action is None or (send.is_atomic and (send.slm or not send.is_scattered)):
             raise Unimplemented(f"the simulator has no {send.op.value}.{send.type}")
         return action

@@ -1,16 +1,11 @@
-"""4-bit floats and stochastic rounding to integers, from the builder to the reference."""
-
-from dataclasses import replace
+"""4-bit floats, from the builder to the reference."""
 
 import numpy as np
 import pytest
 
 from gpujit.compile import build_kernel
 from gpujit.hw import GPUS
-from gpujit.ir.funcs import STOCHASTIC_ROUND
 from gpujit.ir.layout import Layout
-from gpujit.ir.stmt import EMPTY, Call
-from gpujit.ir.traverse import rewrite_leaves
 from gpujit.ir.types import F4_E2M1
 from gpujit.sim import Tensor
 from harness.corpus import parse_problem
@@ -45,13 +40,8 @@ def test_4_bit_floats(args):
     assert verdict.status == "PASSED", verdict.reason
 
 
-@pytest.mark.parametrize("dst", ["s8", "u8"])
-def test_integers_are_rounded_with_noise(dst):
-    problem, kernel = build(
-        f"--dt=u8:s8:{dst} --attr-scales=dst:common:3 --attr-rounding-mode=dst:stochastic mb2ic32ih7oc32kh3"
-    )
-    assert check_results(problem, kernel).status == "PASSED"
-    to_nearest = rewrite_leaves(
-        kernel.body, Call, lambda call: EMPTY if call.func == STOCHASTIC_ROUND else call
-    )
-    assert check_results(problem, replace(kernel, body=to_nearest)).status == "FAILED"
+def test_summing_4_bit_weights_with_atomics_is_wrong_as_in_onednn():
+    problem = parse_problem("--conv --dt=f4_e2m1 --dir=BWD_W mb64ic32iw1oc32kw1")
+    verdict = check_results(problem, build_kernel(problem, GPUS["xe2"], "l=x T=x i=ic32mb32oc32"))
+    assert verdict.status == "FAILED"
+    assert "no GPU has atomic_fadd" in verdict.reason

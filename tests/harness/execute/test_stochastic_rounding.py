@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from gpujit.compile import build_kernel
-from gpujit.errors import Unimplemented
 from gpujit.hw import GPUS
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
@@ -20,7 +19,9 @@ ROUNDED = "--dir=FWD_I --attr-rounding-mode=dst:stochastic"
 SHAPE = "mb2ic32ih5oc20kh3"
 
 
-@pytest.mark.parametrize("types", ["f8_e5m2", "f8_e4m3", "bf16:bf16:f8_e4m3"])
+@pytest.mark.parametrize(
+    "types", ["f8_e5m2", "f8_e4m3", "bf16:bf16:f8_e4m3", "u8:s8:s8 --attr-scales=dst:common:3"]
+)
 def test_rounding_to_nearest_instead_is_caught(types):
     problem = parse_problem(f"{ROUNDED} --dt={types} {SHAPE}")
     kernel = build_kernel(problem, GPUS["xe2"])
@@ -44,8 +45,3 @@ def test_the_seed_decides_between_the_two_neighbours(seed, expected):
     }
 
     assert load_reference().compute(problem, inputs)["dst"].ravel().tolist() == expected
-
-
-def test_rounding_to_integers_is_named():
-    with pytest.raises(Unimplemented, match="stochastic rounding to integers"):
-        build_kernel(parse_problem(f"{ROUNDED} --dt=s8 {SHAPE}"), GPUS["xe2"])
