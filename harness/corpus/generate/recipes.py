@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from gpujit.ir.types import BF8, BF16, F16, F32, F64, HF8, S8, S32, U8, Type
+from gpujit.ir.types import BF8, BF16, F4_E2M1, F16, F32, F64, HF8, S8, S32, U8, Type
 from gpujit.problem import BinaryPostOp, Direction, EltwisePostOp, PostOp, PreluPostOp, SumPostOp
 
 _FORWARD: Final = (Direction.FWD_B, Direction.FWD_B, Direction.FWD_I, Direction.FWD_I, Direction.FWD_D)
@@ -20,7 +20,7 @@ class Recipe:
     """What to draw a convolution from. Repeats are weights."""
 
     directions: Sequence[Direction] = (*_FORWARD, Direction.BWD_D, Direction.BWD_D, *_BACKWARD_WEIGHTS)
-    types: Sequence[Type] = (F32, F32, F16, F16, BF16, BF16, U8, U8, S8) * 4 + (F64, BF8, HF8)
+    types: Sequence[Type] = (F32, F32, F16, F16, BF16, BF16, U8, U8, S8) * 4 + (F64, BF8, HF8, F4_E2M1)
     tags: Sequence[str] = ("any", "any", "any", "axb", "axb", "axb", "abx", "aBx16b")
     wei_tags: Sequence[str] = ("any",) * 12 + ("abx", "xba")
     aligned: float = 0.5  # the chance that channels fill whole blocks

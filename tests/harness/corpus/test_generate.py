@@ -9,6 +9,7 @@ from gpujit.conv.config.overrides import Overrides
 from gpujit.conv.v2.problem import read_problem
 from gpujit.errors import Declined
 from gpujit.hw import GPUS
+from gpujit.ir.types import F4_E2M1
 from gpujit.lowering import lower
 from gpujit.pool.config import Pool, check_supported
 from gpujit.problem import BinaryPostOp, Direction, Primitive, WeightedProblem
@@ -69,6 +70,7 @@ def test_every_primitive_post_op_and_rare_feature_occurs():
     assert any(isinstance(op, BinaryPostOp) and op.strides for op in post_ops)
     assert any(problem.driver == "pool" and problem.dst_tag != "any" for problem in problems)
     assert any(problem.src_strides for problem in weighted)
+    assert any(problem.src_type is F4_E2M1 for problem in weighted)
     assert any(problem.attrs.stochastic and problem.dst_type.is_int for problem in weighted)
     assert any(problem.src_tag == problem.wei_tag == problem.dst_tag == "abx" for problem in weighted)
     assert any(axis.padding >= axis.extent for problem in weighted for axis in problem.axes)
