@@ -102,7 +102,7 @@ def compare_binary(elf: bytes, arch: Arch, counts: Counter[str]) -> Iterator[str
     counts.update(kernels=1, instructions=len(kernel.instructions))
     if violation:
         counts["violations"] += 1
-        yield violation.text
+        yield f"{kernel.name}: {violation}"
     if kernel.arch in PLATFORMS:
         differences = list(differences_from_iga(elf, kernel))
         counts["like iga64" if not differences else "unlike iga64"] += 1

@@ -53,6 +53,7 @@ def _in_ngen_syntax(line: str) -> str:
         return hex(sum(1 << int(token) for token in re.findall(r"\d+", match[0])))
 
     line = re.sub(r"\b(nop|jmpi|illegal|sync\.\w+)(?=\s|$)", r"\1 (1|M0)", line)
+    line = line.replace(" ~", " -")
     line = re.sub(r" (-?\d+):(\w+)", hexadecimal, line)
     return re.sub(r"\(\$[\d,$]+\)", token_mask, line).strip()
 

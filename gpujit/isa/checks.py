@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from gpujit.hw import Arch
 from gpujit.ir.interpreter import collector_paused
@@ -23,10 +23,10 @@ class Rule(StrEnum):
     SCOREBOARD = "missing wait"
 
 
-class Violation(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Violation:
     rule: Rule
     index: int  # of the instruction
-    text: str  # names the kernel, the instruction and the cause, and the IR statement if a listing gave it
     cause: str
 
 
@@ -37,7 +37,7 @@ def find_violation(kernel: MachineKernel, waived: Collection[Rule] = ()) -> Viol
     if violation := _first_illegal_instruction(kernel, prints, Rule.REGION not in waived):
         return violation
     if Rule.SCOREBOARD not in waived and (hazard := find_hazard(kernel, prints)):
-        return _violation(kernel, hazard.index, Rule.SCOREBOARD, _describe(hazard, kernel))
+        return Violation(Rule.SCOREBOARD, hazard.index, _describe(hazard, kernel))
     return None
 
 
@@ -53,18 +53,18 @@ def _first_illegal_instruction(
         checked.add(id(footprint))
         if beyond := (footprint.registers_read | footprint.write.registers) & absent_registers:
             reach = f"it reaches r{beyond.bit_length() - 1}, and the kernel has {kernel.registers} registers"
-            return _violation(kernel, index, Rule.REGISTER_COUNT, reach)
+            return Violation(Rule.REGISTER_COUNT, index, reach)
         if (token := instruction.scoreboard.token) and token >= tokens:
-            return _violation(kernel, index, Rule.TOKEN_COUNT, f"the kernel has {tokens} tokens")
+            return Violation(Rule.TOKEN_COUNT, index, f"the kernel has {tokens} tokens")
         if instruction.message:
             if cause := length_fault(instruction, instruction.message, grf_size):
-                return _violation(kernel, index, Rule.MESSAGE_LENGTH, cause)
+                return Violation(Rule.MESSAGE_LENGTH, index, cause)
         elif (
             checks_regions
             and not instruction.systolic
             and (cause := region_fault(instruction, grf_size, keeps_lanes))
         ):
-            return _violation(kernel, index, Rule.REGION, cause)
+            return Violation(Rule.REGION, index, cause)
     return None
 
 
@@ -79,16 +79,5 @@ def _describe(hazard: Hazard, kernel: MachineKernel) -> str:
     register = "s0" if number == SCALAR_REGISTER else f"r{number}"
     action = "writes" if hazard.is_write else "reads"
     earlier_action = "writing" if hazard.earlier_is_write else "reading"
-    earlier = _cite(kernel, hazard.earlier)
+    earlier = f"instruction {hazard.earlier + 1}, `{format_instruction(kernel.instructions[hazard.earlier])}`"
     return f"it {action} {register} while {earlier}, may still be {earlier_action} it"
-
-
-def _cite(kernel: MachineKernel, index: int) -> str:
-    return f"instruction {index + 1}, `{format_instruction(kernel.instructions[index])}`"
-
-
-def _violation(kernel: MachineKernel, index: int, rule: Rule, cause: str) -> Violation:
-    text = f"{rule} in {kernel.name}, {_cite(kernel, index)}: {cause}"
-    if kernel.statements and kernel.statements[index]:
-        text += f"; in `{kernel.statements[index]}`"
-    return Violation(rule, index, text, cause)

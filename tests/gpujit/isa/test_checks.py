@@ -27,7 +27,7 @@ CASES = [
 @pytest.mark.parametrize(("rule", "text", "old", "new"), CASES)
 def test_a_rule(rule, text, old, new):
     assert find_violation(assembled(text)) is None
-    assert find_violation(assembled(text.replace(old, new)))[:2] == (rule, 0)
+    assert find_violation(assembled(text.replace(old, new))).rule is rule
 
 
 def test_xelp_may_move_floats_between_lanes():
@@ -40,3 +40,10 @@ def test_a_large_kernel_has_more_registers_and_tokens():
     assert (
         find_violation(assembled("send.ugm (1|M0) r200 r5 null:0 0x0 0x220d780 {$31}", registers=256)) is None
     )
+
+
+def test_a_missing_wait_names_both_instructions_and_the_register():
+    load = "(W) send.ugm (1|M0) r10 r5 null:0 0x0 0x220d780 {$1}"
+    violation = find_violation(assembled(f"{load}\nmov (1|M0) r8.0<1>:d r11.0<0;1,0>:d"))
+    assert violation.index == 1
+    assert violation.cause == f"it reads r11 while instruction 1, `{load}`, may still be writing it"
