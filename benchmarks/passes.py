@@ -19,7 +19,7 @@ from gpujit.errors import Unimplemented
 from gpujit.ir.interning import building, forget_unused_nodes
 from gpujit.passes.pipeline import run_pipeline, timed_passes
 from harness.compare.per_pass import start_of_chain
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from harness.logs.recorded_pipeline import recorded_pipeline
 
 SIZE_CLASSES = (100, 300, 1_000, 3_000, 10_000, 30_000, 100_000)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,13 +16,18 @@ from harness.cli.session import SweepOptions, list_problems, sweep
 from harness.cli.terminal import warn
 from harness.corpus import Entry, read_entries
 from harness.logs.catalog import LogRef, find_logs
+from harness.logs.digest_refs import split_digests
+from harness.logs.identify import Stated
 from harness.logs.kernel_log import FIRST_PASSES
 from harness.sweep.cases import Case, Mode, cases_against, log_cases, plan_run
 from harness.sweep.coverage import PASSES
 from harness.sweep.libraries import find_libraries
+from harness.sweep.references import References
 from harness.sweep.result import Witness
 from harness.sweep.runner import all_cores
 from harness.sweep.settings import Settings
+
+_stating = options.together(options.gpu, options.cfg)  # for logs that cannot tell their device or override
 
 
 def _tiling_count(text: str) -> int:
@@ -34,10 +40,13 @@ def _tiling_count(text: str) -> int:
 @options.gpu
 @options.cfg
 @click.option(
-    "--refs", multiple=True, type=options.ANY_PATH, help="oneDNN's logs; by default the bundled ones."
+    "--refs",
+    multiple=True,
+    type=options.ANY_PATH,
+    help="oneDNN's logs or digests; by default the bundled ones.",
 )
 @click.option(
-    "--no-refs", is_flag=True, help="Ignore the bundled logs, so that our tiler picks every tiling."
+    "--no-refs", is_flag=True, help="Ignore the bundled references, so that our tiler always picks."
 )
 @click.option("--require-refs", is_flag=True, help="Fail a case that no log records.")
 @click.option(
@@ -68,8 +77,8 @@ def run(
     elif not refs:
         entries = list(read_entries([*args, "--batch=smoke"], warn))
     elif args and args[-1].upper() == "--MODE=L":
-        logged = {log.entry.problem: log.entry for log in find_logs(refs, warn) if log.entry}
-        entries = [replace(entry, listed=True, repro=f"--mode=L {entry.repro}") for entry in logged.values()]
+        logged = References(refs, warn).entries
+        entries = [replace(entry, listed=True, repro=f"--mode=L {entry.repro}") for entry in logged]
     if entries and all(entry.listed for entry in entries) and not rest["out"]:
         list_problems(entries)
     has_pasted_source = any(entry.onednn or entry.refs for entry in entries or ())
@@ -96,20 +105,26 @@ def _sweep(cases: Sequence[Case], given: dict[str, Any], from_logs: bool = True)
     metavar="OLD_LOGS",
     help="Compare with the logs of another oneDNN build, not with our kernels.",
 )
+@_stating
 @options.sweep
 @options.logs
-def diff(per_pass: bool, against: Sequence[Path], paths: Sequence[Path], **rest: Any) -> None:
-    """Rebuild each kernel in the logs and compare the IR.
+def diff(
+    per_pass: bool, against: Sequence[Path], gpus: list[str], cfg: str, paths: Sequence[Path], **rest: Any
+) -> None:
+    """Rebuild each kernel in the logs or digests and compare the IR.
 
     `-` is standard input, and FILE#N is the Nth kernel of a file.
     """
     if per_pass and against:
         raise click.UsageError("--per-pass runs our passes, so it does not go with --against")
-    logs = find_logs(paths, warn)
+    find = partial(find_logs, warn=warn, stated=Stated(cfg, tuple(gpus)))
     if against:
-        cases = cases_against(logs, find_logs(against, warn), paths, against)
+        cases = cases_against(find(paths), find(against), paths, against)
+    elif per_pass:
+        cases = log_cases(Mode.PER_PASS, find(paths))
     else:
-        cases = log_cases(Mode.PER_PASS if per_pass else Mode.DIFF, logs)
+        digests, logs = split_digests(paths)
+        cases = log_cases(Mode.DIFF, find(logs), digests=digests)
     _sweep(cases, rest)
 
 
@@ -118,22 +133,23 @@ def _check_stage(stage: str, logs: Sequence[LogRef]) -> None:
     if stage.isdecimal() or stage.partition("#")[0] in (*FIRST_PASSES, *PASSES, "verify_buffer_access"):
         return
     try:
-        find_stage([logged.name for log in logs[:1] for logged in log.read_as_logged().stages], stage)
+        find_stage([logged.name for log in logs[:1] for logged in log.read().stages], stage)
     except LookupError as error:
         raise click.BadParameter(str(error), param_hint="--stage") from None
 
 
 @click.command()
 @click.option("--stage", default="", metavar="STAGE|all", help="By default the final kernel.")
+@_stating
 @options.values
 @options.sweep
 @options.logs
-def replay(stage: str, paths: Sequence[Path], **rest: Any) -> None:
+def replay(stage: str, gpus: list[str], cfg: str, paths: Sequence[Path], **rest: Any) -> None:
     """Simulate oneDNN's own kernels from the logs and compare the results.
 
     `-` is standard input, and FILE#N is the Nth kernel of a file.
     """
-    logs = list(find_logs(paths, warn))
+    logs = list(find_logs(paths, warn, Stated(cfg, tuple(gpus))))
     stage = "" if stage == FINAL_STAGE else stage
     if stage not in ("", "all"):
         _check_stage(stage, logs)

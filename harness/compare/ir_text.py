@@ -11,7 +11,7 @@ from typing import Final, TypeAlias
 from gpujit.errors import Unimplemented
 from gpujit.ir.parser import ParseError, parse_stmt
 from gpujit.ir.printer import format_stmt
-from harness.logs.alignment import NUMBERING
+from harness.logs.pairing.alignment import NUMBERING
 
 # (mark, oneDNN's line, our line). The mark is " " for context, "!" for a change and "@" for a gap.
 DiffRow: TypeAlias = tuple[str, str, str]

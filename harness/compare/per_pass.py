@@ -14,14 +14,20 @@ from gpujit.ir.expr import Binary, Cast, Expr, Ternary, Var
 from gpujit.ir.interning import building
 from gpujit.ir.ops import Op
 from gpujit.ir.parser import parse_stmt
-from gpujit.ir.printer import format_stmt
+from gpujit.ir.printer import format_stmt, strip_annotations
 from gpujit.ir.ranges import parse_constraints
 from gpujit.ir.stmt import Let, Stmt
 from gpujit.ir.traverse import bottom_up, bound_variable, rewrite_exprs, used_variables, walk
 from gpujit.passes.pipeline import Step
+from gpujit.problem import Problem
+from gpujit.stages import FINAL_STAGE
+from harness.compare.consistency import find_contradiction
+from harness.compare.facts import Difference
 from harness.compare.ir_text import DiffRow, diff_rows, same_text
-from harness.logs.alignment import match_stages
 from harness.logs.kernel_log import KernelLog
+from harness.logs.pairing.alignment import match_stages
+from harness.logs.pairing.recovery import paired
+from harness.logs.recorded_kernel import host_side
 from harness.logs.recorded_pipeline import recorded_pipeline
 
 _TEMPORARY: Final = re.compile(r"^ *(?:alloc )?(tmp|h)(?:_(\d+))?(?:\.\w+ = |\[\d+\]\()", re.MULTILINE)
@@ -43,6 +49,7 @@ def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]
     In a log of another release, passes that we lack are passed over.
     Raises `Unimplemented` for a log whose passes cannot be run alone.
     """
+    log = paired(log)
     steps, context = recorded_pipeline(log)
     if not log.is_other_release and (wrong_order := _order_mismatch(steps, log)):
         return [wrong_order]
@@ -68,6 +75,7 @@ def check_passes(log: KernelLog, only: Collection[str] = ()) -> list[PassResult]
 @building()
 def check_chain(log: KernelLog) -> PassResult:
     """Run all our passes from oneDNN's first stage, and compare the last. A miss names where they part."""
+    log = paired(log)
     steps, context = recorded_pipeline(log)
     if wrong_order := _order_mismatch(steps, log):
         return wrong_order
@@ -82,6 +90,19 @@ def check_chain(log: KernelLog) -> PassResult:
             if not same_text(ours := format_stmt(body, annotate=True), stage.text):
                 return PassResult(stage.name, False, True, diff_rows(stage.text, ours))
     return PassResult(steps[-1].name, True, True)
+
+
+def find_unchecked_difference(log: KernelLog, problem: Problem) -> Difference | None:
+    """What the passes alone do not show: a final kernel that is not the last stage, or a contradiction."""
+    last, final = _statements(log.stages[-1].text), _statements(log.body)
+    if final not in (last, ["kernel {", *last, "}"]):
+        rows = diff_rows("\n".join(final), "\n".join(last))
+        return Difference(FINAL_STAGE, "the final kernel is not what the last pass made", rows)
+    return find_contradiction(log, host_side(log, problem))
+
+
+def _statements(text: str) -> list[str]:
+    return [line.strip() for line in strip_annotations(text).split("\n")]
 
 
 def start_of_chain(log: KernelLog, context: Context) -> Stmt:

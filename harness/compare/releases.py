@@ -2,67 +2,86 @@
 
 from __future__ import annotations
 
-from typing import Final
+from collections.abc import Mapping
 
 from gpujit.problem import Problem
+from gpujit.stages import FINAL_STAGE
+from harness.compare.facts import ESTIMATES, Difference, field_difference, plan_difference
 from harness.compare.ir_text import diff_rows, same_text
-from harness.compare.structure import (
-    BINDING_FIELDS,
-    Difference,
-    Structure,
-    config_difference,
-    first_stage_difference,
-    judge_difference,
-    plan_difference,
-)
+from harness.compare.structure import Structure, first_stage_difference, judge_difference
 from harness.logs.kernel_log import KernelLog
-
-_LAUNCH_FIELDS: Final = ("Exec config", *BINDING_FIELDS)
-
-
-def is_unchanged(new: KernelLog, old: KernelLog) -> bool:
-    """Needs no annotations, and so spares building the many kernels that stay as they were."""
-
-    def content(log: KernelLog) -> tuple[object, ...]:
-        stages = [stage.record.raw for stage in log.stages]
-        return log.config, log.tiling, log.body, stages, log.global_range, log.local_range, log.assembly
-
-    return content(new) == content(old)
+from harness.logs.memories import memories_of
+from harness.logs.multiplies import multiplies_in_assembly
+from harness.logs.pairing.recovery import paired
+from harness.logs.recorded_kernel import kernel_from_log
 
 
 def compare_logs(new: KernelLog, old: KernelLog, problem: Problem) -> tuple[Structure, Difference | None]:
     """The verdict and the earliest cause: the tiling, a field of the configuration, the plan or a stage."""
-    outside = _field_difference(new, old, _LAUNCH_FIELDS)
-    ranges = [(log.global_range, log.local_range) for log in (old, new)]
-    if old.global_range and new.global_range and ranges[0] != ranges[1]:
-        outside = outside or Difference("launch", f"the ranges were {ranges[0]} and are {ranges[1]}")
-    index, inside = len(new.stages), None
+    if new.tiling != old.tiling and (new.config, new.body) != (old.config, old.body):
+        reason = f"the tiling was '{old.tiling}' and is '{new.tiling}'"
+        return Structure.DIVERGED, Difference("tiling", reason)
+    printed = [name for name in new.config if name in old.config]  # a release may add a field
+    binding = [name for name in printed if name not in ESTIMATES]
+    if outside := _change(new.config, old.config, binding) or _host_difference(new, old):
+        return Structure.DIVERGED, outside
+    index, inside = 0, None
+    if _texts(new) != _texts(old):  # which spares building the many kernels that stay as they were
+        new, old = paired(new), paired(old)
+        index, inside = _ir_difference(new, old)
+    if operands := _operand_difference(new, old):
+        return Structure.DIVERGED, inside or operands
+    estimate = _change(new.config, old.config, printed) or plan_difference(new.plan, old.plan)
+    if inside is None:
+        return (Structure.EQUIVALENT, estimate) if estimate else (Structure.IDENTICAL, None)
+    first = estimate if estimate and index == 0 else inside
+    names = ("the old kernel", "the new")
+    return judge_difference(first, old.body, lambda: kernel_from_log(new, problem), names)
+
+
+def _texts(log: KernelLog) -> list[str]:
+    return [log.body, *(stage.record.raw for stage in log.stages)]
+
+
+def _change(new: Mapping[str, str], old: Mapping[str, str], fields: list[str]) -> Difference | None:
+    return field_difference(new, old, fields, "it was '{}' and is '{}'")
+
+
+def _host_difference(new: KernelLog, old: KernelLog) -> Difference | None:
+    """Of what both logs tell."""
+    was, now = (old.global_range, old.local_range), (new.global_range, new.local_range)
+    if old.global_range and new.global_range and was != now:
+        return Difference("launch", f"the ranges were {was} and are {now}")
+    if None not in (old.zero_outs, new.zero_outs) and old.zero_outs != new.zero_outs:
+        return Difference(
+            "launch", f"{old.zero_outs} buffers were cleared before it, and {new.zero_outs} are"
+        )
+    before, after = memories_of(old), memories_of(new)
+    for name, memory in after.items():
+        if name in before and before[name].tag != memory.tag:
+            return Difference("layouts", f"{name} was created as {before[name].tag} and is {memory.tag}")
+    return None
+
+
+def _operand_difference(new: KernelLog, old: KernelLog) -> Difference | None:
+    if not (new.assembly and old.assembly) or new.assembly == old.assembly:
+        return None
+    before, after = multiplies_in_assembly(old.assembly.text), multiplies_in_assembly(new.assembly.text)
+    for statement in sorted(before.keys() & after.keys()):
+        if before[statement] != after[statement]:
+            was, now = " or ".join(sorted(before[statement])), " or ".join(sorted(after[statement]))
+            return Difference("assembly", f"`{statement}` had {was} and has {now}")
+    return None
+
+
+def _ir_difference(new: KernelLog, old: KernelLog) -> tuple[int, Difference | None]:
+    """With the index of its stage, which is 0 where a log has none."""
+    index = 0
     if new.stages and old.stages:
         old_names = [stage.name for stage in old.stages]
-        index, inside = first_stage_difference(new.stages, old_names, lambda i: old.stages[i].text, True)
-    if inside:  # its rows have the new text on the left
-        inside = Difference(inside.where, inside.reason, [(mark, b, a) for mark, a, b in inside.rows])
-    elif not same_text(new.body, old.body):
-        inside = Difference("kernel", "the final kernels differ", diff_rows(old.body, new.body))
-    if (first := inside or outside) is None:
-        return Structure.IDENTICAL, None
-    if new.tiling != old.tiling:
-        return Structure.DIVERGED, Difference(
-            "tiling", f"the tiling was '{old.tiling}' and is '{new.tiling}'"
-        )
-    if outside or index == 0 or not (new.stages and old.stages):
-        config = _field_difference(new, old, tuple(new.config))
-        first = config or plan_difference(new.plan, old.plan) or outside or first
-    if outside:
-        return Structure.DIVERGED, first
-    from harness.logs.recorded_kernel import kernel_from_log
-
-    return judge_difference(
-        first, old.body, lambda: kernel_from_log(new, problem), ("the old kernel", "the new")
-    )
-
-
-def _field_difference(new: KernelLog, old: KernelLog, fields: tuple[str, ...]) -> Difference | None:
-    """A field that only one release prints is no difference."""
-    printed = [name for name in fields if name in new.config]
-    return config_difference(new.config, old.config, printed, "it was '{}' and is '{}'")
+        index, found = first_stage_difference(new.stages, old_names, lambda i: old.stages[i].text, True)
+        if found:  # its rows have the new text on the left
+            return index, Difference(found.where, found.reason, [(mark, b, a) for mark, a, b in found.rows])
+    if same_text(new.body, old.body):
+        return index, None
+    return index, Difference(FINAL_STAGE, "the final kernels differ", diff_rows(old.body, new.body))

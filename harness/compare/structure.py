@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import lru_cache, partial
-from typing import Final
 
 from gpujit.errors import Unimplemented
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.kernel import Kernel
-from gpujit.stages import stage_labels
-from harness.compare.ir_text import DiffRow, diff_rows, same_text
-from harness.logs.alignment import match_stages
-from harness.logs.kernel_log import KernelLog, LoggedStage
-
-# These shape the kernel without showing in its IR. The other fields only explain a difference in the IR.
-BINDING_FIELDS: Final = (
-    "Source layout",
-    "Weights layout",
-    "Destination layout",
-    "Kernel grid",
-    "Thread group",
-    "Kernel grid walk order",
-    "Registers",
+from gpujit.stages import FINAL_STAGE, stage_labels
+from harness.compare.consistency import find_contradiction
+from harness.compare.facts import (
+    Difference,
+    config_difference,
+    estimate_difference,
+    launch_difference,
+    override_hint,
 )
+from harness.compare.ir_text import diff_rows, same_text
+from harness.logs.kernel_log import KernelLog, LoggedStage
+from harness.logs.pairing.alignment import match_stages
+from harness.logs.pairing.recovery import paired
 
 
 class Structure(StrEnum):
@@ -36,26 +32,19 @@ class Structure(StrEnum):
     UNRECORDED = "unrecorded"
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
-    where: str  # a stage's label, "kernel", "launch", "plan" or "config: FIELD"
-    reason: str
-    rows: list[DiffRow] = field(default_factory=list)
-
-
 def compare_structure(kernel: Kernel, log: KernelLog) -> tuple[Structure, Difference | None]:
     """The verdict and, unless it is `identical`, the first place where the two part."""
-    outside = _launch_difference(kernel, log) or config_difference(kernel.config, log.config, BINDING_FIELDS)
+    if config := config_difference(kernel.config, log.config, log.is_other_release):
+        return Structure.DIVERGED, config.with_remark(override_hint(kernel, log))
+    log = paired(log, kernel)
     index, inside = _first_ir_difference(kernel, log)
-    first = inside or outside
-    if first is None:
-        return Structure.IDENTICAL, None
-    if outside or index == 0:
-        config = config_difference(kernel.config, log.config, tuple(log.config))
-        first = config or plan_difference(kernel.plan, log.plan) or outside or first
-    if outside:
-        return Structure.DIVERGED, first
-    return judge_difference(first, log.body, lambda: kernel, ("oneDNN's kernel", "ours"))
+    estimate = estimate_difference(kernel, log)
+    first = estimate if estimate and index == 0 else inside
+    if outside := launch_difference(kernel, log) or find_contradiction(log, kernel):
+        return Structure.DIVERGED, inside or outside
+    if inside and first:
+        return judge_difference(first, log.body, lambda: kernel, ("oneDNN's kernel", "ours"))
+    return (Structure.EQUIVALENT, estimate) if estimate else (Structure.IDENTICAL, None)
 
 
 def judge_difference(
@@ -70,39 +59,8 @@ def judge_difference(
     except Unimplemented as lack:
         reason = f"the kernels cannot be shown equivalent: {lack}"
     if reason:
-        return Structure.DIVERGED, Difference(first.where, f"{first.reason}; {reason}", first.rows)
+        return Structure.DIVERGED, first.with_remark(reason)
     return Structure.EQUIVALENT, first
-
-
-def _launch_difference(kernel: Kernel, log: KernelLog) -> Difference | None:
-    launch = kernel.launch
-    local = (launch.threads[0] * launch.simd, *launch.threads[1:])
-    ours = tuple(count * size for count, size in zip(launch.groups, local, strict=True)), local
-    theirs = log.global_range, log.local_range
-    if log.global_range and ours != theirs:
-        return Difference("launch", f"oneDNN's global and local ranges are {theirs}, ours {ours}")
-    if f"regs: {launch.regs}" not in (execution := log.config.get("Exec config", f"regs: {launch.regs}")):
-        return Difference("config: Exec config", f"oneDNN has '{execution}', we have {launch.regs} registers")
-    return None
-
-
-def config_difference(
-    ours: Mapping[str, str],
-    theirs: Mapping[str, str],
-    fields: Sequence[str],
-    wording: str = "oneDNN has '{}', we have '{}'",
-) -> Difference | None:
-    for name in fields:
-        if name in theirs and (value := ours.get(name, "")) != theirs[name]:
-            reason = wording.format(theirs[name], value)
-            return Difference(f"config: {name}", reason, [("!", theirs[name], value)])
-    return None
-
-
-def plan_difference(ours: str, theirs: str) -> Difference | None:
-    if ours and theirs and ours.split() != theirs.split():
-        return Difference("plan", "the plans differ", diff_rows(theirs, ours))
-    return None
 
 
 def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Difference | None]:
@@ -111,7 +69,11 @@ def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Differenc
     index, difference = first_stage_difference(
         log.stages, names, lambda i: printed(kernel.stages[i].body), log.is_other_release
     )
-    return index, difference or _text_difference("kernel", printed(kernel.body), log.body)
+    difference = difference or _text_difference(FINAL_STAGE, printed(kernel.body), log.body)
+    if difference is None and log.stages and not log.is_other_release:
+        for label in unmatched_passes(names, [stage.name for stage in log.stages]):
+            return index, Difference(label, "we ran this pass, and the log does not have it")
+    return index, difference
 
 
 def first_stage_difference(

@@ -15,16 +15,19 @@ from gpujit.conv.v2.descriptor import parse_descriptor
 from gpujit.conv.v2.launch import make_arguments, make_launch
 from gpujit.conv.v2.problem import read_problem
 from gpujit.errors import Unimplemented
-from gpujit.hw import GPUS
 from gpujit.ir.layout import DIMS, Block, Layout, parse_sizes
 from gpujit.ir.parser import parse_stmt
+from gpujit.ir.stmt import EMPTY
 from gpujit.ir.types import parse_type
 from gpujit.kernel import Argument, Kernel, Launch, Stage, Triple, ZeroPointTable
+from gpujit.lowering import lower
 from gpujit.problem import BinaryPostOp, ConvProblem, PoolProblem, Problem
 from gpujit.tensor.operands import binary_layout
 from gpujit.tensor.reshape import rename_dims
 from gpujit.tensor.tags import as_described
 from harness.logs.kernel_log import KernelLog
+from harness.logs.memories import memories_of
+from harness.logs.pairing.recovery import paired
 
 _TITLES: Final = {"src": "Source", "wei": "Weights", "dst": "Destination"}
 
@@ -34,18 +37,26 @@ def kernel_from_log(log: KernelLog, problem: Problem) -> Kernel:
 
     Raises `ParseError` for garbled IR, and `Unimplemented` naming any fact that the log lacks.
     """
-    if isinstance(problem, ConvProblem) and "Propagation" in log.config:
-        return Kernel(*_v2_host_side(log, problem), (), parse_stmt(log.body), log.cfg, log.config, log.plan)
-    kernel = Kernel(_launch(log, problem), {}, (), parse_stmt(log.body), log.cfg, log.config, log.plan)
-    if isinstance(problem, PoolProblem):
-        return replace(kernel, arguments=_pool_arguments(log, problem))
-    return replace(kernel, arguments=_conv_arguments(log, problem), zero_point_table=_table(log, problem))
+    return replace(host_side(log, problem), body=parse_stmt(paired(log).body))
+
+
+def host_side(log: KernelLog, problem: Problem) -> Kernel:
+    """The kernel's launch and arguments, around an empty body."""
+    lowered, table = lower(problem).problem, None
+    if isinstance(lowered, PoolProblem):
+        launch, arguments = _launch(log), _pool_arguments(log, lowered)
+    elif log.is_v2:
+        launch, arguments = _v2_host_side(log, lowered)
+    else:
+        launch, arguments = _walked_launch(log), _conv_arguments(log, lowered)
+        table = _table(log, lowered)
+    return Kernel(launch, arguments, (), EMPTY, log.cfg, log.config, log.plan, table)
 
 
 def stages_from_log(log: KernelLog, indices: Iterable[int] | None = None) -> list[Stage]:
     """Stages that a pass left unchanged share one body."""
     stages: list[Stage] = []
-    previous = None
+    log, previous = paired(log), None
     for logged in log.stages if indices is None else [log.stages[index] for index in indices]:
         text = logged.text
         stages.append(Stage(logged.name, stages[-1].body if text == previous else parse_stmt(text)))
@@ -71,12 +82,14 @@ def _launched_groups(log: KernelLog) -> Triple | None:
     return x, y, z
 
 
-def _launch(log: KernelLog, problem: Problem) -> Launch:
-    simd, regs = (int(_field(log.config, "Exec config", rf"{key}: (\d+)")) for key in ("SIMD", "regs"))
+def _launch(log: KernelLog) -> Launch:
+    if log.execution is None:
+        raise Unimplemented("the log's configuration has no usable 'Exec config'")
     groups = _launched_groups(log) or _triple(log, "Kernel grid")
-    launch = Launch(GPUS[log.gpu], simd, regs, groups, _triple(log, "Thread group"))
-    if isinstance(problem, PoolProblem):
-        return launch
+    return Launch(log.device, log.execution.simd, log.execution.regs, groups, _triple(log, "Thread group"))
+
+
+def _walked_launch(log: KernelLog) -> Launch:
     order = tuple(
         tuple(parse_sizes(axis)) for axis in _field(log.config, "Kernel grid walk order").split(",")
     )
@@ -88,11 +101,11 @@ def _launch(log: KernelLog, problem: Problem) -> Launch:
         for dim in walked
         if walked.count(dim) > 1 and (key := f"Dimension {dim}")
     }
-    return replace(launch, walk_order=order, grid_sizes=sizes)
+    return replace(_launch(log), walk_order=order, grid_sizes=sizes)
 
 
 def _v2_host_side(log: KernelLog, problem: ConvProblem) -> tuple[Launch, dict[str, Argument]]:
-    gpu, desc = GPUS[log.gpu], parse_descriptor(_field(log.config, "Command", "(.+)"))
+    gpu, desc = log.device, parse_descriptor(log.tiling)
     seen = read_problem(problem, gpu)
     return make_launch(desc, seen, gpu, _launched_groups(log)), make_arguments(desc, seen)
 
@@ -130,13 +143,16 @@ def _pool_arguments(log: KernelLog, problem: PoolProblem) -> dict[str, Argument]
     return {name: Argument(layout) for name, layout in layouts.items()}
 
 
-def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]:
-    # The log says how many buffers are cleared, but not which.
+def _cleared(log: KernelLog) -> list[str]:
+    """The log may say how many buffers are cleared, but never which: those that receive atomics go first."""
     atomic = set(re.findall(r"atomic_\S+?\((\w+)", log.body))
-    cleared = sorted(("wei", "bia"), key=lambda name: name not in atomic)[: log.zero_outs]
-    if not log.global_range:
-        cleared = list(atomic)
-    cleared *= problem.direction.is_backward_weights
+    if log.zero_outs is None:
+        return list(atomic)
+    return sorted(("wei", "bia"), key=lambda name: name not in atomic)[: log.zero_outs]
+
+
+def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]:
+    cleared = _cleared(log) if problem.direction.is_backward_weights else []
     arguments = {}
     for name, strides in (
         ("src", problem.src_strides),
@@ -158,7 +174,7 @@ def _conv_arguments(log: KernelLog, problem: ConvProblem) -> dict[str, Argument]
 
 def _bias(log: KernelLog, problem: ConvProblem, zeroed: bool) -> Argument:
     """The log has no line for the bias, so its layout is the one that the problem implies."""
-    bias = make_setup(problem, GPUS[log.gpu], parse_overrides(log.override)).bia
+    bias = make_setup(problem, log.device, parse_overrides(log.override)).bia
     assert bias is not None, "the problem has a bias"
     return Argument(bias.compute, bias.user if bias.needs_reorder else None, zeroed)
 
@@ -167,6 +183,7 @@ def _table(log: KernelLog, problem: ConvProblem) -> ZeroPointTable | None:
     """The layout of a table in the weights is not logged either."""
     if problem.attrs.src_zero_points is None:
         return None
-    if log.nested_configs and ":zs" not in log.exec_line:
+    in_weights = any(memory.has_table for memory in memories_of(log).values())
+    if log.nested_configs and not in_weights:
         return ZeroPointTable(_layouts(log.nested_configs[-1], "dst")[-1])
-    return zero_point_table(make_setup(problem, GPUS[log.gpu], parse_overrides(log.override)))
+    return zero_point_table(make_setup(problem, log.device, parse_overrides(log.override)))

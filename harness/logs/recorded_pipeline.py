@@ -12,45 +12,44 @@ from gpujit.conv.problem import tensor_type, unswapped_operands
 from gpujit.conv.v2.descriptor import parse_descriptor
 from gpujit.conv.v2.pipeline import v2_pipeline
 from gpujit.errors import Unimplemented
-from gpujit.hw import Gpu
 from gpujit.ir.context import Context
 from gpujit.ir.layout import parse_sizes
+from gpujit.lowering import lower
 from gpujit.passes.conv_options import ConvOptions
 from gpujit.passes.pipeline import Step
 from gpujit.pool.pipeline import POOL_PIPELINE
 from gpujit.problem import ConvProblem
-from harness.corpus import parse_problem
-from harness.logs.kernel_log import KernelLog
+from harness.logs.kernel_log import KernelLog, choices_of
 
-_EXEC_CONFIG: Final = re.compile(r".* SIMD: (\d+), regs: (\d+)")
 _OPERAND_IN_SLM: Final = re.compile(r"^ *alloc [ab]_slm\[(\d+)\]", re.MULTILINE)
 _REDUCED_DIMS: Final = {"dst": "ic kd kh kw", "src": "oc kd kh kw", "wei": "mb od oh ow"}  # by the output
 
 
 def recorded_pipeline(log: KernelLog) -> tuple[list[Step], Context]:
     """The steps that run for this kernel, and a fresh context with no constraints."""
-    if not log.stages or "@{" not in log.stages[0].text:
+    if not log.stages or not log.is_annotated:
         raise Unimplemented("running single passes on a log that has no annotated stages")
-    if "Command" in log.config:
-        desc = parse_descriptor(log.config["Command"])
+    if log.is_v2:
+        desc = parse_descriptor(log.tiling)
         return [step for step in v2_pipeline(desc) if step.when], Context(log.device, desc.simd, desc.regs)
-    if (exec_config := _EXEC_CONFIG.match(log.config.get("Exec config", ""))) is None:
+    if log.execution is None or log.entry is None:
         raise Unimplemented("running single passes on a log that has no configuration")
-    context = Context(log.device, int(exec_config[1]), int(exec_config[2]))
+    context = Context(log.device, log.execution.simd, log.execution.regs)
+    problem = lower(log.entry.problem).problem
     try:
-        return [step for step in _steps(log, context.gpu) if step.when], context
+        steps = (
+            conv_pipeline(context.gpu, _options(log, problem))
+            if isinstance(problem, ConvProblem)
+            else POOL_PIPELINE
+        )
     except (KeyError, ValueError) as error:
         raise Unimplemented(f"running single passes on a configuration with no usable {error}") from None
-
-
-def _steps(log: KernelLog, gpu: Gpu) -> tuple[Step, ...]:
-    problem = parse_problem(log.args)
-    return conv_pipeline(gpu, _options(log, problem)) if isinstance(problem, ConvProblem) else POOL_PIPELINE
+    return [step for step in steps if step.when], context
 
 
 def _options(log: KernelLog, problem: ConvProblem) -> ConvOptions:
     config = log.config
-    words = dict(word.split("=", 1) for word in config["Configuration line"].split() if "=" in word)
+    words = choices_of(config)
     buffering = parse_overrides(" ".join(f"{key}={words[key]}" for key in "sp" if key in words))
     slm, prefetch = buffering.slm, buffering.prefetch
     a, b, c = unswapped_operands(problem)

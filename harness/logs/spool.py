@@ -43,4 +43,5 @@ def spool(log: KernelLog) -> Spooled:
 
 def _digest(log: KernelLog) -> str:
     """Of all that the log says, but not of where it stands."""
-    return sha256(repr(replace(log, path="", line=0)).encode(errors="replace")).hexdigest()
+    content = replace(log, path="", line=0, entry=None, override="")
+    return sha256(repr(content).encode(errors="replace")).hexdigest()

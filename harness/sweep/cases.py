@@ -13,14 +13,16 @@ from typing import Final
 from gpujit.compile import check_cfg
 from gpujit.errors import BadConfig
 from gpujit.hw import GPUS, find_gpu, usual_size
+from gpujit.problem import Primitive
 from harness.corpus import Entry
 from harness.corpus.entry import Logged
 from harness.corpus.verbose import kernel_identity
 from harness.errors import COMMAND_LINE, InputError, Span
 from harness.logs.catalog import LogRef
+from harness.logs.digest_refs import DigestRef
 from harness.onednn import Library, find_library
 from harness.sweep.identity import digest
-from harness.sweep.references import References, cfg_settings, is_bundled
+from harness.sweep.references import References, cfg_settings, is_bundled, override_in
 from harness.sweep.result import Mode
 from harness.sweep.tilings import our_tilings
 
@@ -43,11 +45,16 @@ class Case:
     searched: tuple[str, ...] = ()  # the logs in which a partner was not found
     library: Library | None = None  # whose GPU engine is to run it
     cfg_is_ours: bool = False  # our tiler listed it, and no user gave it
+    digest: DigestRef | None = None  # in place of a log
     is_urgent: bool = False  # it regressed before, so no time budget may leave it out
 
     @property
     def flops(self) -> int:
         return self.entry.problem.flops if self.entry else 0
+
+    @property
+    def has_bundled_reference(self) -> bool:
+        return bool((self.log and is_bundled(self.log)) or (self.digest and self.digest.is_bundled))
 
     @property
     def is_settled(self) -> bool:
@@ -80,14 +87,29 @@ def numbered(cases: Iterable[Case]) -> list[Case]:
 
 
 def _content(case: Case) -> str:
-    logs = [log and log.digest for log in (case.log, case.against)]
+    logs = [log and (log.digest, log.stated) for log in (case.log, case.against)]
     entry = case.entry and replace(case.entry, span=Span(COMMAND_LINE, 1), refs=())
     library = case.library and case.library.identity
-    return digest(case.mode, case.gpu, case.cfg, case.stage, library, entry, *logs)
+    return digest(
+        case.mode, case.gpu, case.cfg, case.stage, library, entry, case.digest and case.digest.digest, *logs
+    )
 
 
-def log_cases(mode: Mode, logs: Iterable[LogRef], stage: str = "") -> list[Case]:
-    return numbered(Case(mode, log.entry, log.gpu, log=log, stage=stage) for log in logs)
+def log_cases(
+    mode: Mode, logs: Iterable[LogRef], stage: str = "", digests: Iterable[DigestRef] = ()
+) -> list[Case]:
+    cases = []
+    for log in logs:
+        if log.entry and log.entry.problem.primitive is not Primitive.CONV_V2:  # v2 does not read cfg
+            _check_syntax(log.stated.cfg, log.entry)
+        cases.append(Case(mode, log.entry, log.gpu, log=log, stage=stage))
+    for ref in digests:
+        if ref.entry is None:
+            raise InputError(
+                Span(ref.path, 1), "these digests hide their problems: give both to `gpujit run`"
+            )
+        cases.append(Case(mode, ref.entry, ref.digest.gpu, digest=ref))
+    return numbered(cases)
 
 
 def cases_against(
@@ -151,12 +173,13 @@ def plan_run(
     `tilings` counts the choices of our tiler to check as well, -1 being all. Each of `libraries` gets a
     case of its own.
     """
-    references = cache(partial(References, warn=warn))
+    gpus = [find_gpu(name).name for name in gpus]
+    references = cache(partial(References, warn=warn, gpus=gpus))
     given = references(None if refs is None else tuple(refs))
     plain: list[tuple[Case, list[Case]]] = []  # each with the cases that logs make of it
     for entry in given.entries if entries is None else entries:
         source = references(entry.refs or None) if entry.refs or entry.no_refs else given
-        asked = [find_gpu(name).name for name in gpus] or _ran_on(entry, exactly=bool(libraries))
+        asked = gpus or _ran_on(entry, exactly=bool(libraries))
         plain += _cases_of(entry, asked, cfg, source)
     to_tile = {
         index: (case.entry.problem, case.gpu, case.cfg)
@@ -185,7 +208,7 @@ def _cases_of(
     entry: Entry, gpus: Sequence[str], cfg: str, references: References
 ) -> Iterator[tuple[Case, list[Case]]]:
     logs = references.logs_of(entry.problem)
-    logged_on = list(dict.fromkeys(log.gpu for log in logs))
+    logged_on = references.gpus_of(entry.problem)
     targets = _own_gpus(entry) or gpus or logged_on or [DEFAULT_GPU]
     for gpu in targets[:1] if entry.listed else targets:
         case = Case(Mode.RUN, entry, gpu, entry.cfg or cfg)
@@ -193,7 +216,10 @@ def _cases_of(
             yield case, []
             continue
         _check_syntax(case.cfg, entry)
-        yield case, _with_logs(case, [log for log in logs if log.gpu == gpu], references.are_bundled)
+        recorded = [replace(case, log=log) for log in logs if log.gpu == gpu]
+        if not (recorded and references.are_bundled):
+            recorded += [replace(case, digest=ref) for ref in references.digests_of(entry.problem, gpu)]
+        yield case, _for_cfg(case, recorded, references.are_bundled)
 
 
 def _with_libraries(
@@ -207,9 +233,7 @@ def _with_libraries(
     for library in libraries:
         # A developer build writes the log itself, which takes the place of a bundled one.
         logged = [
-            case
-            for case in recorded
-            if not (library.is_developer_build and case.log and is_bundled(case.log))
+            case for case in recorded if not (library.is_developer_build and case.has_bundled_reference)
         ]
         yield from (replace(case, library=library) for case in [*logged, *ours] or [plain])
 
@@ -229,15 +253,18 @@ def _check_syntax(cfg: str, entry: Entry) -> None:
         raise InputError(entry.span if entry.cfg else Span(COMMAND_LINE, 1), str(error)) from None
 
 
-def _with_logs(case: Case, logs: list[LogRef], bundled: bool) -> list[Case]:
-    """A log is a reference only for the kernel that it recorded, and `--cfg` may ask for another."""
-    if not case.cfg:
-        return [replace(case, log=log) for log in logs]
-    recorded = {log: log.read_as_logged().cfg for log in logs}
-    wanted = cfg_settings(case.cfg).items()
-    if agreeing := [log for log in logs if wanted <= cfg_settings(recorded[log]).items()]:
-        return [replace(case, log=log) for log in agreeing]
-    if bundled:
-        return []
-    # The user asked for the tilings of these logs.
-    return [replace(case, cfg=f"{cfg} {case.cfg}") for cfg in dict.fromkeys(recorded.values())]
+def _for_cfg(plain: Case, recorded: list[Case], bundled: bool) -> list[Case]:
+    """A reference is one only for the kernel that it recorded, and `--cfg` may ask for another."""
+    if not plain.cfg:
+        return recorded
+    wanted, agreeing, tilings = cfg_settings(plain.cfg).items(), [], []
+    for case in recorded:
+        log = case.log and case.log.stating(override_in(plain.cfg))
+        cfg = log.read().cfg if log else case.digest and case.digest.digest.cfg
+        tilings.append(cfg)
+        if wanted <= cfg_settings(cfg or "").items():
+            agreeing.append(replace(case, log=log))
+    if agreeing or bundled:
+        return agreeing
+    # The user asked for the tilings of these references.
+    return [replace(plain, cfg=f"{cfg} {plain.cfg}") for cfg in dict.fromkeys(tilings)]

@@ -1,113 +1,136 @@
-"""Has the user's benchdnn create one problem, and stores what oneDNN logs as a reference."""
+"""Has oneDNN create one problem, and keeps what it logs as a reference: the log, its digest, or both."""
 
 from __future__ import annotations
 
-import contextlib
 import lzma
-import os
-import re
-import resource
 import shutil
-import signal
-import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Final
+from typing import NamedTuple
 
+from gpujit.errors import Unimplemented
+from gpujit.hw import find_gpu
+from harness.compare.consistency import find_contradiction
 from harness.corpus import Entry, format_problem
 from harness.corpus.verbose import kernel_identity
-from harness.logs.catalog import identify
-from harness.logs.kernel_log import HEADER_FORMAT, VERBOSE_SETTING, Flaw, scan_log
+from harness.logs.catalog import LogRef
+from harness.logs.digest import Digest, digest_of
+from harness.logs.header import Header
+from harness.logs.identify import Stated
+from harness.logs.kernel_log import Flaw, KernelLog
+from harness.logs.pairing.recovery import on_its_device
+from harness.logs.reader import header_of, live_log, scan_log
+from harness.logs.recorded_kernel import host_side
+from harness.onednn import Library, PrimitiveError, create_primitive
 from harness.status import Status
+from harness.sweep.benchdnn import reason_for_skipping, run_benchdnn
 
-MAX_OUTPUT: Final = 4 << 30  # of one problem
+
+class Request(NamedTuple):
+    entry: Entry
+    cfg: str  # oneDNN's variable
+    gpu: str = ""  # for benchdnn, only where its log cannot tell
+
+
+class Recording(NamedTuple):
+    status: Status
+    detail: str = ""  # the reason, and the file that was written
+    digest: Digest | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Recorder:
-    benchdnn: Path
-    folder: Path
+    folder: Path | None  # for the logs, unless only digests are kept
     timeout: float
-    cfg: str = ""
 
-    def record(self, entry: Entry) -> tuple[Status, str]:
-        """The status, and the file that was written or the reason for a failure."""
-        args, cfg = format_problem(entry.problem), " ".join((entry.cfg or self.cfg).split())
-        if entry.status:
-            return entry.status, entry.reason
-        stem = f"{args.split()[0][2:]}-{sha256(f'{args}|{cfg}'.encode(errors='replace')).hexdigest()[:12]}"
+    def by_benchdnn(self, benchdnn: Path, request: Request) -> Recording:
+        entry = request.entry
         with tempfile.TemporaryDirectory(dir=self.folder, prefix=".recording-") as scratch:
             output = Path(scratch) / "output"
-            ending = self._run(args, cfg, output)
-            status, reason, gpu = _judge(output, entry, ending)
-            if gpu:
-                target = self.folder / f"{stem}-{gpu}.log.xz"
-                header = f"# gpu: {gpu}\n# cfg: {cfg}\n# benchdnn: {args}\n# format: {HEADER_FORMAT}\n"
-                _store(header, output, target)
-                return status, f"{reason}; see {target}" if reason else str(target)
-            if status is Status.FAILED:
-                _store("", output, target := self.folder / f"{stem}.failed.xz")
-                reason += f"; see {target}"
-                for stale in self.folder.glob(f"{stem}-*.log.xz"):  # it would pass for this build's
-                    reason += f"; the earlier log is now {stale.replace(stale.with_suffix('.xz.old'))}"
-            return status, reason
+            ending = run_benchdnn(benchdnn, format_problem(entry.problem), request.cfg, output, self.timeout)
+            stated = Stated(request.cfg, (request.gpu,) if request.gpu else ())
+            log = next(map(on_its_device, scan_log(output, stated)), None)
+            if ending and not (log and log.flaw is Flaw.CREATION_FAILED):
+                recording, log = Recording(Status.FAILED, ending), None
+            elif log:
+                recording = _judged(log, entry)
+            elif skipped := reason_for_skipping(output):
+                recording = Recording(Status.SKIPPED, skipped)
+            else:
+                recording = Recording(
+                    Status.FAILED, "benchdnn printed no IR: oneDNN must be a developer build"
+                )
+            return self._kept(recording, request, log, output, "*")
 
-    def _run(self, args: str, cfg: str, output: Path) -> str:
-        """How benchdnn ended, or "" if it ended well. `--mode=I` creates the kernel and runs nothing."""
-        command = [str(self.benchdnn.absolute()), "--mode=I", "--engine=gpu", *args.split()]
-        environment = {**os.environ, "ONEDNN_VERBOSE": VERBOSE_SETTING, "cfg": cfg}
-        with output.open("wb") as stream:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=stream,
-                stderr=subprocess.STDOUT,
-                env=environment,
-                process_group=0,
-            )
+    def by_library(self, library: Library, request: Request) -> Recording:
+        problem, gpu = request.entry.problem, find_gpu(request.gpu)
         try:
-            with contextlib.suppress(OSError, ValueError):  # it has ended, or its limit is lower already
-                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (MAX_OUTPUT, MAX_OUTPUT))
-            code = process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            return f"benchdnn did not finish within {self.timeout:g} s"
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)  # with its children, as it may be a wrapper script
-                process.wait()
-        if code < 0:
-            return f"benchdnn died of signal {-code} ({signal.strsignal(-code)})"
-        return f"benchdnn's exit status was {code}" if code else ""
+            text = create_primitive(library, problem, gpu, request.cfg, timeout=self.timeout).log
+            log = live_log(text, problem, gpu.name, request.cfg)
+            recording = _judged(log, request.entry)
+        except PrimitiveError as error:
+            text, recording = error.log, Recording(error.status, error.reason)
+            log = live_log(text, problem, gpu.name, request.cfg)
+        if self.folder is None:
+            return recording
+        with tempfile.TemporaryDirectory(dir=self.folder, prefix=".recording-") as scratch:
+            output = Path(scratch) / "output"
+            output.write_text(text, encoding="utf-8")
+            return self._kept(recording, request, log, output, gpu.name)
+
+    def _kept(
+        self, recording: Recording, request: Request, log: KernelLog | None, output: Path, gpus: str
+    ) -> Recording:
+        """Stores the output. Earlier logs for `gpus`, a pattern, go aside if no new one takes their place."""
+        if self.folder is None:
+            return recording
+        problem = request.entry.problem
+        header = header_of(problem, log.gpu if log else "", request.cfg)
+        name = sha256(f"{header.args}|{header.cfg}".encode(errors="replace")).hexdigest()[:12]
+        stem, details = f"{problem.driver}-{name}", [recording.detail]
+        # A failed creation is a reference too, which fails until oneDNN is mended.
+        if log and log.gpu and (recording.digest or log.flaw is Flaw.CREATION_FAILED):
+            details.append(_stored(header, output, self.folder / f"{stem}-{log.gpu}.log.xz"))
+        else:
+            if recording.status.is_failure:
+                suffix = f"-{request.gpu}" if request.gpu else ""
+                details.append(_stored(None, output, self.folder / f"{stem}{suffix}.failed.xz"))
+            for stale in self.folder.glob(f"{stem}-{gpus}.log.xz"):  # it would pass for this build's
+                details.append(f"the earlier log is now {stale.replace(stale.with_suffix('.xz.old'))}")
+        return recording._replace(detail="; ".join(filter(None, details)))
 
 
-def _judge(output: Path, entry: Entry, ending: str) -> tuple[Status, str, str]:
-    """The status and its reason, and the GPU if the output is worth keeping as a reference."""
-    log = next(scan_log(output), None)
-    if log and log.flaw is Flaw.CREATION_FAILED:
-        return Status.FAILED, log.flaw_reason, identify(log, output).gpu
-    if ending:
-        return Status.FAILED, ending, ""
-    if log is None:
-        with output.open(errors="replace") as stream:
-            skipped = re.search(r":SKIPPED (.*?) *\(\d+ ms\)", stream.read(1 << 20))
-        if skipped:
-            return Status.SKIPPED, f"benchdnn skipped it {skipped[1][:200]}", ""
-        return Status.FAILED, "benchdnn printed no IR: oneDNN must be a developer build", ""
+def digest_logged(ref: LogRef) -> Recording:
+    if ref.entry is None:
+        return Recording(Status.FAILED, f"{ref}: {ref.fault}")
+    return _judged(on_its_device(ref.read()), ref.entry)
+
+
+def _judged(log: KernelLog, entry: Entry) -> Recording:
+    """Only a log that `diff` could find identical gets a digest, since a digest cannot show its flaws."""
     if log.flaw is Flaw.OTHER_IMPLEMENTATION:
-        return Status.SKIPPED, f"oneDNN chose {log.flaw_reason}, not the IR generator", ""
-    ref = identify(log, output)
-    if log.flaw or ref.entry is None:
-        return Status.FAILED, log.flaw_reason or ref.fault, ""
-    if kernel_identity(ref.entry.problem) != kernel_identity(entry.problem):
-        return Status.SKIPPED, f"the IR generator made a kernel for another problem: {ref.entry.repro}", ""
-    return Status.PASSED, "", ref.gpu
+        return Recording(Status.SKIPPED, f"oneDNN chose {log.flaw_reason}, not the IR generator")
+    if log.flaw or log.entry is None:
+        return Recording(Status.FAILED, log.flaw_reason or log.fault)
+    if kernel_identity(log.entry.problem) != kernel_identity(entry.problem):
+        return Recording(
+            Status.SKIPPED, f"the IR generator made a kernel for another problem: {log.entry.repro}"
+        )
+    log = replace(log, entry=entry)
+    try:
+        if contradiction := find_contradiction(log, host_side(log, entry.problem)):
+            return Recording(Status.FAILED, contradiction.reason)
+    except Unimplemented as lack:
+        return Recording(Status.UNIMPLEMENTED, str(lack))
+    return Recording(Status.PASSED, digest=digest_of(log))
 
 
-def _store(header: str, output: Path, target: Path) -> None:
+def _stored(header: Header | None, output: Path, target: Path) -> str:
     packed = output.with_suffix(".xz")
     with output.open("rb") as source, lzma.open(packed, "wb", preset=1) as stream:
-        stream.write(header.encode(errors="replace"))
+        stream.write(str(header or "").encode(errors="replace"))
         shutil.copyfileobj(source, stream)
     packed.replace(target)
+    return str(target)

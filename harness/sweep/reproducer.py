@@ -19,6 +19,8 @@ def case_name(case: Case) -> str:
     log = case.log or case.against
     if log and not is_bundled(log):
         words.append(f"[{Path(location_of(log)).name}]")
+    if case.digest and not case.digest.is_bundled:
+        words.append(f"[{case.digest.path.name}]")
     return " ".join(words).strip()
 
 
@@ -39,13 +41,23 @@ def command(case: Case, cfg: str, settings: Settings) -> str:
     if case.mode is Mode.RUN:
         if case.log and not is_bundled(case.log):
             words += ["--refs", location_of(case.log)]
+        if case.digest and not case.digest.is_bundled:
+            words += ["--refs", str(case.digest.path.absolute())]
         return f"{shlex.join(words)} {run_arguments(case, cfg)}".rstrip()
     if case.mode is Mode.AGAINST:
-        return shlex.join(["gpujit", "diff", *_pair(case)])
+        return shlex.join(["gpujit", "diff", *_stated(case), *_pair(case)])
+    if case.digest:
+        return shlex.join([*words, case.digest.location])
     if case.stage:
         words += ["--stage", case.stage]
     assert case.log is not None, "every other mode reads a log"
-    return shlex.join([*words, location_of(case.log)])
+    return shlex.join([*words, *_stated(case), location_of(case.log)])
+
+
+def _stated(case: Case) -> list[str]:
+    stated = [log.stated for log in (case.log, case.against) if log]
+    values = {"--gpu": max(",".join(each.gpus) for each in stated), "--cfg": max(each.cfg for each in stated)}
+    return [word for name, value in values.items() if value for word in (name, value)]
 
 
 def _pair(case: Case) -> list[str]:

@@ -17,6 +17,7 @@ from harness.compare.ir_text import DiffRow, diff_rows
 from harness.compare.structure import Difference, Structure, compare_structure
 from harness.execute import Verdict
 from harness.logs.kernel_log import KernelLog
+from harness.logs.pairing.recovery import on_its_device, paired
 from harness.status import Status
 from harness.sweep.cases import Case
 from harness.sweep.check import Settings
@@ -88,7 +89,7 @@ def diagnose(case: Case, settings: Settings, seconds: float, thorough: bool = Tr
         reason = case.entry.reason if case.entry else case.log.fault if case.log else ""
         obstacle = case.entry.status.lower() if case.entry and case.entry.status else "unreadable log"
         return Diagnosis(Blame.UNKNOWN, remarks=[reason], obstacle=obstacle)
-    log = case.log.read() if case.log else None
+    log = paired(on_its_device(case.log.read())) if case.log else None
     variant = Variant(case.entry.problem, log.device if log else GPUS[case.gpu], log.cfg if log else case.cfg)
     diagnosis = Diagnosis(Blame.UNKNOWN, variant)
     if log and log.flaw:

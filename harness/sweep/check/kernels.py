@@ -9,7 +9,9 @@ from gpujit.hw import find_gpu
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.verifier import verify
 from gpujit.kernel import Kernel
+from harness.logs.digest import Digest
 from harness.logs.kernel_log import Flaw, KernelLog
+from harness.logs.pairing.recovery import on_its_device
 from harness.status import Status
 from harness.sweep.check.errors import BUILD_ERRORS
 from harness.sweep.check.observations import Checking, Judgement, KernelFacts, LogFacts, Note, Observation
@@ -21,7 +23,7 @@ from harness.sweep.result import Witness
 def read_log(checking: Checking) -> Generator[Observation, None, KernelLog]:
     assert checking.case.log is not None, "the caller has seen a log"
     with checking.timed("reading"):
-        log = checking.case.log.read()
+        log = on_its_device(checking.case.log.read())
     yield from log_facts(log)
     return log
 
@@ -40,18 +42,17 @@ def judgement_of_flaw(checking: Checking, log: KernelLog) -> Judgement:
             build_kernel(checking.problem, log.device, log.cfg)
         except BUILD_ERRORS as error:
             reason += f"; our build of its last tiling fails too: {error}"
-    status = Status.SKIPPED if log.flaw is Flaw.LEVEL_TOO_LOW else Status.FAILED
+    # Only v2 prints its configuration and no kernel at the level that the manual offers.
+    status = Status.SKIPPED if log.flaw is Flaw.LEVEL_TOO_LOW and log.is_v2 else Status.FAILED
     return Judgement(Witness.CASE, status, reason, log.flaw)
 
 
-def build_ours(checking: Checking, cfg: str, log: KernelLog | None) -> Kernel:
-    """With a log, for its device. Raises any of `BUILD_ERRORS`."""
-    ref = checking.case.log
+def build_ours(checking: Checking, cfg: str, reference: KernelLog | Digest | None) -> Kernel:
+    """With a reference, for its device. Raises any of `BUILD_ERRORS`."""
     with checking.timed("building"):
-        if log and log.rebuilt and ref and ref.entry and ref.entry.problem == checking.problem:
-            kernel = log.rebuilt
-        else:
-            kernel = build_kernel(checking.problem, log.device if log else find_gpu(checking.case.gpu), cfg)
+        kernel = build_kernel(
+            checking.problem, reference.device if reference else find_gpu(checking.case.gpu), cfg
+        )
         verify(kernel.body)
     return kernel
 

@@ -9,8 +9,10 @@ from gpujit.kernel import Kernel
 from gpujit.stages import stage_labels
 from harness.compare.structure import Difference, Structure, compare_structure, unmatched_passes
 from harness.logs.kernel_log import KernelLog
+from harness.logs.pairing.recovery import paired
 from harness.status import Status
 from harness.sweep.check import kernels
+from harness.sweep.check.digests import check_digest
 from harness.sweep.check.errors import BUILD_ERRORS, explain_error
 from harness.sweep.check.observations import Checking, Comparison, Judgement, Note, Observation, Tiling
 from harness.sweep.identity import digest
@@ -20,6 +22,9 @@ VANISHED: Final = "vanished kernel"
 
 
 def check_diff(checking: Checking) -> Iterator[Observation]:
+    if checking.case.digest:
+        yield from check_digest(checking, checking.case.digest.digest)
+        return
     log = yield from kernels.read_log(checking)
     yield Tiling(log.cfg, "log")
     if log.flaw:
@@ -71,13 +76,14 @@ def _notes_on_passes(log: KernelLog, others: Sequence[str], other_name: str) -> 
 
 
 def check_per_pass(checking: Checking) -> Iterator[Observation]:
-    from harness.compare.per_pass import check_passes  # it imports every pass, which other modes may not need
+    from harness.compare.per_pass import check_passes, find_unchecked_difference  # it imports every pass
 
     log = yield from kernels.read_log(checking)
     yield Tiling(log.cfg, "log")
     if log.flaw:
         yield kernels.judgement_of_flaw(checking, log)
         return
+    log = paired(log)
     if not (log.stages and (checks := check_passes(log))):
         yield Judgement(Witness.CASE, Status.SKIPPED, "the log holds no stages, which take level 200")
         return
@@ -90,6 +96,8 @@ def check_per_pass(checking: Checking) -> Iterator[Observation]:
         for label, check in zip(labels, checks, strict=True)
         if not check.matched
     ]
+    if beyond := find_unchecked_difference(log, checking.problem):
+        differences.append(beyond)
     yield Comparison(
         Structure.DIVERGED if differences else Structure.IDENTICAL,
         differences[0] if differences else None,
@@ -101,23 +109,19 @@ def check_per_pass(checking: Checking) -> Iterator[Observation]:
 
 
 def check_against(checking: Checking) -> Iterator[Observation]:
-    from harness.compare.releases import compare_logs, is_unchanged  # likewise
+    from harness.compare.releases import compare_logs  # likewise
 
     new_ref, old_ref = checking.case.log, checking.case.against
     with checking.timed("reading"):
-        new = new_ref.read_as_logged() if new_ref else None
-        old = old_ref.read_as_logged() if old_ref else None
+        new = new_ref.read() if new_ref else None
+        old = old_ref.read() if old_ref else None
     if new:
         yield from kernels.log_facts(new)
         yield Tiling(new.cfg, "log")
     if refusal := _nothing_to_compare(checking, new, old):
         yield refusal
         return
-    assert new and old and new_ref and old_ref, "both hold a kernel"
-    if is_unchanged(new, old):
-        yield Comparison(Structure.IDENTICAL)
-        return
-    new, old = new_ref.read(), old_ref.read()
+    assert new and old, "both hold a kernel"
     with checking.timed("structure"):
         structure, difference = compare_logs(new, old, checking.problem)
     yield _comparison(structure, difference, new, kernels.digest_of_log(old))

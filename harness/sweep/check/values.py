@@ -9,6 +9,7 @@ from harness.compare.structure import Structure
 from harness.logs.kernel_log import Flaw, KernelLog
 from harness.status import Status
 from harness.sweep.check import kernels, witnesses
+from harness.sweep.check.digests import check_digest
 from harness.sweep.check.errors import BUILD_ERRORS, judgement_of_error
 from harness.sweep.check.observations import Checking, Judgement, Observation, Tiling
 from harness.sweep.check.structure import compare_with_log, comparison_of_failed_build
@@ -41,7 +42,10 @@ def check_run(checking: Checking) -> Iterator[Observation]:
         return
 
     structure = Structure.UNRECORDED
-    if settings.runs(Witness.OURS):
+    if settings.runs(Witness.OURS) and case.digest:
+        if built := (yield from check_digest(checking, case.digest.digest)):
+            yield from witnesses.run_ours(checking, *built)
+    elif settings.runs(Witness.OURS):
         structure = yield from _check_ours(checking, log, tiling)
     if settings.runs(Witness.ONEDNN) and log and case.log and structure is not Structure.IDENTICAL:
         # Our kernel's verdict holds for oneDNN's only if the two are the same.
@@ -50,7 +54,7 @@ def check_run(checking: Checking) -> Iterator[Observation]:
         yield Judgement(
             Witness.CASE, Status.SKIPPED, "no log holds oneDNN's kernel, and --onednn is not given"
         )
-    if settings.require_refs and not log:
+    if settings.require_refs and not (log or case.digest):
         reason = "no log records this case, and --require-refs is set"
         yield Judgement(Witness.CASE, Status.FAILED, reason, UNRECORDED)
 

@@ -8,8 +8,11 @@ from typing import Any
 from gpujit.hw import find_gpu
 from gpujit.kernel import Kernel, Stage
 from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
+from harness.compare.consistency import find_contradiction
 from harness.execute import Verdict, check_results
-from harness.logs.kernel_log import KernelLog, parse_log
+from harness.logs.kernel_log import KernelLog
+from harness.logs.pairing.recovery import paired
+from harness.logs.reader import live_log
 from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
 from harness.onednn import Library, PrimitiveError, create_primitive
 from harness.status import Status
@@ -29,6 +32,7 @@ def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> It
     """With `describe`, the result's digest and features are this kernel's."""
     try:
         with checking.timed("parsing"):
+            log = paired(log)
             kernel = kernel_from_log(log, checking.problem)
             stages = _stages(log, kernel, checking.case.stage)
     except LookupError:
@@ -40,6 +44,11 @@ def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> It
     except ValueError as error:  # in the IR or in the configuration
         yield Judgement(Witness.CASE, Status.FAILED, str(error), "garbled log")
         return
+    yield from map(Note, log.notes)
+    if contradiction := find_contradiction(log, kernel):
+        yield Judgement(
+            Witness.CASE, Status.FAILED, contradiction.reason, "contradictory log", contradiction.where
+        )
     facts = kernels.kernel_facts(kernel, log.body)
     if describe:
         yield facts
@@ -77,7 +86,7 @@ def run_library(checking: Checking, library: Library) -> Generator[Observation, 
     if not primitive.log:
         return None
     with checking.timed("reading"):
-        log = parse_log(primitive.log)
+        log = live_log(primitive.log, checking.problem, case.gpu, case.cfg)
     yield from kernels.log_facts(log)
     return log
 

@@ -11,7 +11,7 @@ from gpujit.errors import BadConfig, OverBudget
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
 from harness.execute import check_results
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.shared import needs_shared, sample_logs
 
 PROBLEMS = [

@@ -8,7 +8,7 @@ from gpujit.ir.printer import format_stmt
 from harness.compare.ir_text import same_text
 from harness.corpus import parse_problem
 from harness.execute import check_results
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.conv_plans import plan_of
 from tests.support.shared import needs_shared, sample_logs
 

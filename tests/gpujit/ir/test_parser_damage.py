@@ -4,7 +4,7 @@ import pytest
 
 from gpujit.ir.parser import ParseError, parse_stmt
 from gpujit.ir.printer import format_stmt
-from harness.logs.kernel_log import parse_log
+from harness.logs.reader import parse_log
 from tests.support.logs import CONV, DEPTHWISE, NESTED, POOL, V2, annotated, damaged
 
 

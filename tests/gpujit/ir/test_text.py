@@ -5,7 +5,7 @@ from gpujit.ir.parser import ParseError, parse_expr, parse_stmt
 from gpujit.ir.printer import format_expr, format_stmt
 from gpujit.ir.verifier import verify
 from harness.logs.catalog import BUNDLED_REFERENCES
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.shared import needs_shared, sample_logs
 
 EXPRESSIONS = [

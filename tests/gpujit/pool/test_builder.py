@@ -8,7 +8,7 @@ from gpujit.hw import GPUS
 from gpujit.ir.scopes import peak_regs
 from harness.compare.structure import Structure, compare_structure
 from harness.corpus import parse_problem
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.shared import index_rows, needs_shared, sample_logs
 
 CROWDED = "--dt=f16 --tag=axb --alg=avg_np mb32ic32_ih28oh15kh2sh2dh0ph1_iw13ow6kw3sw2dw0pw0"

@@ -3,7 +3,7 @@
 import sys
 
 from harness.corpus import format_problem, parse_problem
-from harness.logs.kernel_log import parse_log
+from harness.logs.reader import parse_log
 from tests.support.cli import gpujit, results_in
 from tests.support.logs import CONV, POOL, annotated, stock, without, write
 

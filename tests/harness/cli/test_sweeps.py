@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.logs.catalog import BUNDLED_REFERENCES
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.cli import COMMAND, gpujit, results_in
 
 POOL_LOG = BUNDLED_REFERENCES / "pool-0165.log.xz"

@@ -8,7 +8,10 @@ from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.passes.conv_options import ConvOptions
 from harness.compare.per_pass import check_chain, check_passes
-from harness.logs.kernel_log import KernelLog, LoggedStage, Record, read_log
+from harness.corpus import parse_entry
+from harness.logs.kernel_log import KernelLog, LoggedStage
+from harness.logs.reader import read_log
+from harness.logs.records import Record
 from tests.support.shared import needs_shared, sample_logs
 
 KERNEL = """
@@ -39,11 +42,14 @@ def make_log(edit=lambda text: text, **config):
     context = Context(GPUS["xehpg"], 8, 128)
     body = parse_stmt(KERNEL, free := {})
     context.assume(free["x"] >= 0, free["x"] <= 8)
-    log = KernelLog("made.log", "xehpg", args="--conv mb1ic64ih8oc8kh1", config=CONFIG | config)
+    log = KernelLog(
+        "made.log", gpu="xehpg", entry=parse_entry("--conv mb1ic64ih8oc8kh1"), config=CONFIG | config
+    )
     for name, stage in run_conv_passes(body, context, ConvOptions())[0]:
         lines = [f"=== After {name}", *edit(format_stmt(stage, annotate=True)).split("\n")]
         record = Record("", "\n".join(f"[TRACE]  {line}" for line in lines))
         log.stages.append(LoggedStage(name, record, str(context.constraints)))
+    log.body = log.stages[-1].text
     return log
 
 

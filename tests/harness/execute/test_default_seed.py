@@ -8,7 +8,7 @@ import pytest
 from benchmarks.mutators import MUTATORS
 from harness.corpus import parse_problem
 from harness.execute import check_results
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from harness.logs.recorded_kernel import kernel_from_log
 from tests.harness.execute.test_verdict import build
 

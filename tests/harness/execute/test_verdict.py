@@ -14,7 +14,7 @@ from harness.corpus import parse_problem
 from harness.execute import check_results, memory_needed
 from harness.execute.verdict import PARTS
 from harness.logs.catalog import bundled_logs
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
 from harness.status import Status
 from tests.support.shared import TRACES, needs_shared, sample_logs

@@ -7,9 +7,10 @@ import pytest
 
 from harness.corpus import parse_entry
 from harness.errors import InputError
-from harness.logs import kernel_log, records
+from harness.logs import records, scanner
 from harness.logs.catalog import find_logs
-from harness.logs.kernel_log import Flaw, parse_log
+from harness.logs.kernel_log import Flaw
+from harness.logs.reader import parse_log
 from harness.sweep.cases import Mode, plan_run
 from harness.sweep.check import check_case
 from tests.support.logs import (
@@ -70,7 +71,7 @@ def test_a_packed_file_is_unpacked_only_once(tmp_path, suffix, pack):
     refs = list(find_logs([path]))
     path.unlink()
 
-    assert [ref.read().body for ref in refs] == [parse_log(annotated(n)).body for n in (POOL, AVERAGE_POOL)]
+    assert [ref.read().body for ref in refs] == [parse_log(stock(n)).body for n in (POOL, AVERAGE_POOL)]
 
 
 def test_a_number_names_one_kernel(tmp_path):
@@ -171,7 +172,7 @@ def test_a_file_with_no_ir_is_refused(tmp_path, text):
         (records, "MAX_LINE", 10_000, "a line is longer than"),
         (records, "MAX_PREAMBLE", 10_000, "no output of oneDNN"),
         (records, "MAX_RECORD", 100, "is larger than"),
-        (kernel_log, "MAX_STAGES", 3, "a kernel has more than"),
+        (scanner, "MAX_STAGES", 3, "a kernel has more than"),
     ],
     ids=lambda value: value if str(value).startswith("MAX") else "",
 )
@@ -201,9 +202,9 @@ def test_refs_match_a_problem_whose_scale_the_log_does_not_give(tmp_path):
 
 
 def test_the_device_of_the_log_is_the_one_built_for(tmp_path):
-    log = parse_log(stock(CONV).replace("EUs: 512", "EUs: 448"))
+    log = parse_log(stock(CONV).replace("EUs: 512", "EUs: 384"))
 
-    assert (log.device.name, log.device.eus) == ("xehpc", 448)
+    assert (log.device.name, log.device.eus) == ("xehpc", 384)
 
 
 @pytest.mark.parametrize("seed", range(40))

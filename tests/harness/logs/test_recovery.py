@@ -8,12 +8,12 @@ from gpujit.errors import Unimplemented
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import strip_annotations
 from gpujit.ir.verifier import verify
-from harness.corpus import parse_problem
-from harness.logs.alignment import align
-from harness.logs.annotate import Evidence, annotate
-from harness.logs.assembly import multiply_facts
 from harness.logs.catalog import BUNDLED_REFERENCES, find_logs
-from harness.logs.kernel_log import parse_log
+from harness.logs.multiplies import multiplies_in_assembly
+from harness.logs.pairing.alignment import align
+from harness.logs.pairing.annotate import Evidence, annotate
+from harness.logs.pairing.recovery import paired
+from harness.logs.reader import parse_log
 from harness.sweep.cases import Mode
 from tests.support.logs import (
     AVERAGE_POOL,
@@ -37,14 +37,16 @@ SAMPLE.append("conv-bwd-d-0003")  # its `slm_idx` is in registers
 
 
 def evidence(log, with_assembly=False):
-    multiplies = multiply_facts(log.assembly.text) if with_assembly else {}
-    return Evidence(parse_problem(log.args), log.device, multiplies)
+    listed = multiplies_in_assembly(log.assembly.text) if with_assembly else {}
+    return Evidence(
+        log.entry.problem.attrs.post_ops, log.device, {call: min(listed[call]) for call in listed}
+    )
 
 
 def assert_recovers(text, folder):
     truth = parse_log(text)
 
-    log = next(find_logs([write(folder, as_stock(text))])).read()
+    log = paired(next(find_logs([write(folder, as_stock(text))])).read())
 
     assert (log.gpu, log.tiling, log.body) == (truth.gpu, truth.tiling, truth.body)
     assert [stage.text for stage in log.stages] == [stage.text for stage in truth.stages]
@@ -58,11 +60,10 @@ def test_a_stripped_log_reads_as_the_annotated_one(tmp_path, name):
 
 @needs_shared
 @pytest.mark.parametrize("row", sample_logs("conv-unroll", 2) + sample_logs("conv-pipelines", 3))
-def test_an_override_that_was_not_logged_is_found_and_noted(tmp_path, row):
+def test_an_override_that_was_not_logged_does_not_hinder_recovery(tmp_path, row):
     log = assert_recovers(lzma.decompress(row["path"].read_bytes()).decode(), tmp_path)
 
-    assert all(log.override in note for note in log.notes)
-    assert bool(log.notes) == bool(log.override)
+    assert (log.override, log.notes) == ("", [])
 
 
 @pytest.mark.parametrize("name", SAMPLE)
@@ -125,7 +126,7 @@ def test_the_assembly_overrules_our_build(tmp_path):
     [result] = results(Mode.DIFF, path := write(tmp_path, text))
 
     assert result.structure == "diverged"
-    assert "src2=u8" not in next(find_logs([path])).read().body
+    assert "src2=u8" not in paired(next(find_logs([path])).read()).body
 
 
 def test_a_fact_that_nothing_tells_is_named(tmp_path):

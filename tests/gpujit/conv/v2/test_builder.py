@@ -14,7 +14,7 @@ from harness.compare.per_pass import check_passes
 from harness.compare.structure import Structure, compare_structure
 from harness.corpus import parse_problem
 from harness.execute import check_results
-from harness.logs.kernel_log import read_log
+from harness.logs.reader import read_log
 from tests.support.shared import needs_shared, sample_logs
 
 RAGGED = "mb3ic21ih5iw11oc19kh3kw2ph1dw1"

@@ -46,7 +46,7 @@ def align(left: Sequence[Sequence[Hashable]], right: Sequence[Sequence[Hashable]
             partners[a] = b
             gaps.append((i, a, j, b, key))
             i, j = a + 1, b + 1
-        gaps.append((i, i_end, j, j_end, key + (not anchors)))
+        gaps.append((i, i_end, j, j_end, key if anchors else key + 1))
     return partners
 
 

@@ -56,8 +56,8 @@ def _close_scopes(
         if line.endswith("{") or bound_name(line):
             starts.append(None if line.endswith("{") else at)
             counts.append(0)
-        else:
-            counts[-1] += bool(line)
+        elif line:
+            counts[-1] += 1
         while (start := starts[-1]) is not None and is_over(start, at, counts[-1]):
             starts.pop()
             yield start, at, counts.pop()
@@ -78,7 +78,8 @@ def infer_ends(lines: Sequence[str], expected: Mapping[int, int]) -> tuple[dict[
             for name in blocks.pop():
                 visible[name] = [b for b in visible[name] if b.depth <= len(blocks)]
         defined = _BINDING.match(line)
-        for name, outer in _USE.findall(line, defined.end() if defined else 0) * (line[:6] != "alloc "):
+        uses = _USE.findall(line, defined.end() if defined else 0)
+        for name, outer in () if line.startswith("alloc ") else uses:
             if bindings := visible.get(name):
                 live = [b for b in bindings if b.expected_end is None or b.expected_end >= at] or bindings
                 meant = live[max(len(live) - 1 - int(outer or 0), 0)]

@@ -7,16 +7,17 @@ that all agree, else from the attributes or the GPU. What none of these tells is
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
 from gpujit.hw import Arch, Gpu
 from gpujit.ir.funcs import STOCHASTIC_ROUND, Builtin, Eltwise, SendOp
 from gpujit.ir.printer import format_func, strip_annotations
-from gpujit.problem import EltwisePostOp, Problem
-from harness.logs.alignment import NUMBERING, align
-from harness.logs.extents import bound_name, infer_ends, last_lines, statement_counts
+from gpujit.problem import EltwisePostOp, PostOp
+from harness.logs.multiplies import multiplies_in_ir
+from harness.logs.pairing.alignment import NUMBERING, align
+from harness.logs.pairing.extents import bound_name, infer_ends, last_lines, statement_counts
 
 _FACTS: Final = re.compile(r"@\{([^{}]*)\}$")
 _USAGE: Final = re.compile(r"\(mem_usage: \d+\)")
@@ -34,7 +35,7 @@ _BUILTINS: Final = frozenset(builtin.value for builtin in Builtin)
 class Evidence:
     """What holds for every stage of one kernel."""
 
-    problem: Problem
+    post_ops: Sequence[PostOp]
     gpu: Gpu
     multiplies: Mapping[str, str]  # the assembly's annotation for each statement
 
@@ -47,8 +48,8 @@ def annotate(theirs: str, ours: str, evidence: Evidence) -> str:
 
 
 def _agrees(ours: str, multiplies: Mapping[str, str]) -> bool:
-    calls = re.findall(r"((?:madx|dp4a|dpas).*)@\{(.*)\}", ours) if multiplies else []
-    return all(multiplies.get(statement, facts) == facts for statement, facts in calls)
+    calls = multiplies_in_ir(ours) if multiplies else {}
+    return all(facts == {multiplies[call]} for call, facts in calls.items() if call in multiplies)
 
 
 def _is_call(line: str) -> bool:
@@ -112,7 +113,8 @@ class _Annotator:
             else:
                 facts = self.call_facts(line, self.keys[at][-1], partner) if _is_call(line) else ""
             indent = self.indented[at][: -len(self.indented[at].lstrip()) or None]
-            result.append(f"{indent}{lines[at]}" + f"@{{{facts}}}" * bool(facts))
+            annotation = f"@{{{facts}}}" if facts else ""
+            result.append(f"{indent}{lines[at]}{annotation}")
         return "\n".join(result)
 
     def expected_ends(self) -> dict[int, int]:
@@ -149,7 +151,9 @@ class _Annotator:
         if not line.startswith("alloc "):
             return f"n={count}"
         name, _, size = line.removeprefix("alloc ").partition("]")[0].partition("[")
-        memory = "global" if size == "0" else "slm" if _SLM.fullmatch(name) else "grf"
+        memory = "slm" if _SLM.fullmatch(name) else "grf"
+        if size == "0":
+            memory = "global"
         attributes = partner[1].split()[2:] if partner else []
         like = self.like.get(_keys(line)[-1], ()) if partner is None else [partner[1]]
         if any("permute" in facts for facts in like) and not (partner and f"[{size}]" in partner[0]):
@@ -182,14 +186,14 @@ class _Annotator:
             return _unknown(f"which slots of `{line[:80]}` are enabled")
         masks_each_dword = is_block and re.search(r"boolx|bcast", line)
         lsc = self.evidence.gpu.arch >= Arch.XEHPG and not masks_each_dword
-        return ("slm" if _SLM.fullmatch(buffer) else "a64") + " lsc" * lsc
+        space = "slm" if _SLM.fullmatch(buffer) else "a64"
+        return f"{space} lsc" if lsc else space
 
     def eltwise_facts(self, name: str) -> str:
         if name == STOCHASTIC_ROUND.alg:
             return format_func(STOCHASTIC_ROUND)[1][2:-1]
         alg = name.replace("_use_dst_for_bwd", "_dst")
-        post_ops = self.evidence.problem.attrs.post_ops
-        ops = {op for op in post_ops if isinstance(op, EltwisePostOp) and op.alg == alg}
+        ops = {op for op in self.evidence.post_ops if isinstance(op, EltwisePostOp) and op.alg == alg}
         if len(ops) != 1:
             return _unknown(f"the parameters of '{name[:80]}'")
         (op,) = ops
