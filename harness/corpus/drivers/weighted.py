@@ -46,7 +46,7 @@ class WeightedDriver(Driver[W]):
         direction = values["dir"].replace("BWD_DW", "BWD_D")
         bia_type = None
         if direction in _WITH_BIAS.values():
-            bia_type = _implied_bias(wei_type)
+            bia_type = implied_bias(wei_type)
         elif values["bia-dt"] and direction != "BWD_D":
             bia_type, direction = type_named(values["bia-dt"]), _WITH_BIAS.get(direction, direction)
         ndims, has_groups = len(descriptor.axes) + 2, descriptor.groups > 0
@@ -79,7 +79,7 @@ class WeightedDriver(Driver[W]):
 
     def spell(self, problem: W) -> tuple[dict[str, str], Descriptor]:
         direction, bias = problem.direction, problem.bia_type
-        if direction is not direction.without_bias and bias is _implied_bias(problem.wei_type):
+        if direction is not direction.without_bias and bias is implied_bias(problem.wei_type):
             bias = None
         else:
             direction = direction.without_bias
@@ -125,7 +125,7 @@ class WeightedDriver(Driver[W]):
             yield from layout_faults(name, tensor.shape, tensor.tag, tensor.strides)
 
 
-def _implied_bias(wei_type: Type) -> Type:
+def implied_bias(wei_type: Type) -> Type:
     """The type that `FWD_B` and `BWD_WB` give the bias."""
     return F64 if wei_type is F64 else F32
 

@@ -11,7 +11,7 @@ from typing import Final
 
 from gpujit.arith import div_up
 from gpujit.hw import Gpu
-from gpujit.problem import Primitive, Problem
+from gpujit.problem import Axis, Primitive, Problem
 from harness.corpus.generate.drawer import Drawer
 from harness.corpus.generate.recipes import BY_FEATURE
 from harness.corpus.validity import find_refusal
@@ -52,9 +52,11 @@ def generate(
         # Draw the same kind again, or the kinds that are often too large would be rare.
         while True:
             problem = draw(drawer)
-            if not _is_small(problem) or (large and _image_bytes(problem) < _LEAST_IMAGE_BYTES):
+            if not _is_small(problem) or not all(map(_meets_input, problem.windows)):
                 continue
             if large:
+                if _image_bytes(problem) < _LEAST_IMAGE_BYTES:
+                    continue
                 problem = replace(problem, mb=div_up(rng.choice(_OVERFLOWS), _image_bytes(problem)) + 1)
             if problem not in seen and not find_refusal(problem):
                 break
@@ -65,6 +67,14 @@ def generate(
 def _is_small(problem: Problem) -> bool:
     sizes = {name: prod(tensor.shape) for name, tensor in problem.tensors.items()}
     return problem.flops <= MAX_FLOPS and max(sizes["src"] + sizes["dst"], *sizes.values()) <= MAX_ELEMENTS
+
+
+def _meets_input(axis: Axis) -> bool:
+    """If every window lies in the padding, the result says nothing about the kernel."""
+    starts = (position * axis.stride - axis.padding for position in range(axis.output))
+    return any(
+        0 <= start + tap < axis.input for start in starts for tap in range(0, axis.extent, axis.dilation + 1)
+    )
 
 
 def _image_bytes(problem: Problem) -> int:

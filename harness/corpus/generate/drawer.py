@@ -24,6 +24,7 @@ from gpujit.problem import (
     SumPostOp,
     WeightedProblem,
 )
+from harness.corpus.drivers.weighted import implied_bias
 from harness.corpus.generate.recipes import FAULT_PRONE, HALVES, UPSAMPLING, Recipe
 from harness.corpus.generate.twists import TWISTS, rare_post_op, with_odd_axis
 
@@ -126,7 +127,7 @@ class Drawer:
         has_bias = direction in (Direction.FWD_B, Direction.BWD_WB)
         problem = ConvProblem(
             *(self.pick(recipe.minibatches), ic, oc, axes, groups, groups > 1, direction, src, wei, dst),
-            bia_type=(F64 if wei is F64 else F32) if has_bias else None,
+            bia_type=implied_bias(wei) if has_bias else None,
             src_tag=tag,
             wei_tag=self.pick(recipe.wei_tags),
             dst_tag=tag if self.chance(0.9) else "any",

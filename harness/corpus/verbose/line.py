@@ -96,7 +96,7 @@ def read_problem(line: Line, driver: Driver[Any], release: str = "") -> tuple[Pr
         raise BadWord("there is no readable memory descriptor for bia")
     # Until 3.2 a line did not tell the application's layouts from those that the library had chosen.
     is_before_3_2 = matches[0]["strides"] is None
-    is_old = is_before_3(release) if release else (None if is_before_3_2 else False)
+    is_old = None if is_before_3_2 and not release else is_before_3(release)
     options, unknown = attribute_options(attributes, is_old)
     lacking = [f"{name} of oneDNN {release or 'in an unknown release'}" for name in unknown]
     lacking += [f"{name} with {tensor.lacking}" for name, tensor in tensors.items() if tensor.lacking]
