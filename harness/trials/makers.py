@@ -17,7 +17,9 @@ from gpujit.sim import Kind
 from gpujit.stages import FINAL_STAGE
 from harness.execute import ResultCheck, Verdict
 from harness.execute.primitive import PrimitiveWitness, check_primitive
-from harness.logs.kernel_log import KernelLog, parse_log
+from harness.logs.kernel_log import KernelLog
+from harness.logs.pairing.recovery import paired
+from harness.logs.reader import live_log
 from harness.logs.recorded_kernel import kernel_from_log
 from harness.mishaps import explain_error
 from harness.onednn import Library, PrimitiveError, RecordedPrimitive, create_primitive
@@ -82,7 +84,7 @@ def library_trial(bench: Bench, library: Library, variant: Variant) -> Trial:
 
 def trial_of_refusal(bench: Bench, library: Library, variant: Variant, error: PrimitiveError) -> Trial:
     stages = _no_kernel(Verdict(error.status, error.reason, error.kind))
-    maker, log = partial(library_trial, bench, library), parse_log(error.log) if error.log else None
+    maker, log = partial(library_trial, bench, library), _live_log(variant, error.log)
     return Trial(variant, bench, stages, maker=maker, log=log, version=library.version)
 
 
@@ -90,12 +92,16 @@ def trial_of_primitive(
     bench: Bench, library: Library, variant: Variant, primitive: RecordedPrimitive
 ) -> Trial:
     """Of the machine code. A developer build's log adds the stages of IR that led to it."""
-    problem, log = variant.problem, parse_log(primitive.log) if primitive.log else None
+    problem, log = variant.problem, _live_log(variant, primitive.log)
     stages = list(logged_trial(bench, variant, log).stages) if log and not log.flaw else []
     stages.append(TrialStage(CODE_GENERATOR, partial(check_primitive, problem, primitive, **bench._asdict())))
     witness = PrimitiveWitness(problem, primitive, output_types(problem))
     maker = partial(library_trial, bench, library)
     return Trial(variant, bench, stages, witness, maker, log=log, version=library.version)
+
+
+def _live_log(variant: Variant, text: str) -> KernelLog | None:
+    return paired(live_log(text, variant.problem, variant.gpu.name, variant.cfg)) if text else None
 
 
 def _no_kernel(verdict: Verdict) -> list[TrialStage]:

@@ -9,7 +9,7 @@ from gpujit.hw import find_gpu
 from gpujit.kernel import Kernel, Stage
 from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
 from harness.compare.consistency import find_contradiction
-from harness.execute import Verdict, check_results
+from harness.execute import Verdict, check_primitive, check_results
 from harness.logs.kernel_log import KernelLog
 from harness.logs.pairing.recovery import paired
 from harness.logs.reader import live_log
@@ -81,7 +81,7 @@ def run_library(checking: Checking, library: Library) -> Generator[Observation, 
     yield LibraryFacts(primitive.version, primitive.implementation)
     yield from map(Note, primitive.notes)
     if runs_it:
-        verdict = Verdict(Status.UNIMPLEMENTED, "running machine code", "running machine code")
+        verdict = check_primitive(checking.problem, primitive, **_options(checking))
         yield from _observations(checking, Witness.ONEDNN, verdict, primitive.digest)
     if not primitive.log:
         return None
