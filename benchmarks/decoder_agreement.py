@@ -16,7 +16,7 @@ from time import process_time
 import click
 from tabulate import tabulate
 
-from benchmarks.disassembler import PLATFORMS, comment_fits, disassemble
+from benchmarks.disassembler import PLATFORMS, Refused, comment_fits, disassemble
 from gpujit.hw import GPUS, Arch, Gpu
 from gpujit.isa.checks import find_violation
 from gpujit.isa.elf import read_kernel, read_sections
@@ -104,7 +104,12 @@ def compare_binary(elf: bytes, arch: Arch, counts: Counter[str]) -> Iterator[str
         counts["violations"] += 1
         yield f"{kernel.name}: {violation}"
     if kernel.arch in PLATFORMS:
-        differences = list(differences_from_iga(elf, kernel))
+        try:
+            differences = list(differences_from_iga(elf, kernel))
+        except Refused as refusal:
+            counts["refused by iga64"] += 1
+            yield f"iga64 refuses {kernel.name}: {refusal}"
+            return
         counts["like iga64" if not differences else "unlike iga64"] += 1
         yield from differences[:2]
 

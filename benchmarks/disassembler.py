@@ -26,6 +26,10 @@ PLATFORMS: Final = {
 _OPTIONS: Final = ("-Xprint-hex-floats", "-Xno-print-bfnexprs")
 
 
+class Refused(Exception):
+    """`iga64` cannot read the code."""
+
+
 class Disassembled(NamedTuple):
     instruction: Instruction
     comment: str  # a send's message, in words
@@ -36,8 +40,10 @@ def disassemble(code: bytes, arch: Arch) -> Iterator[Disassembled]:
         file.write(code)
         file.flush()
         command = ["iga64", "-d", f"-p={PLATFORMS[arch]}", *_OPTIONS, file.name]
-        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    for line in text.splitlines():
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise Refused(" ".join(done.stderr.split())[:200])
+    for line in done.stdout.splitlines():
         assembly, _, comment = line.partition("//")
         if assembly.strip() and not re.fullmatch(r"L\d+:", assembly):
             instruction = parse_instruction(_in_ngen_syntax(assembly), arch)
