@@ -71,7 +71,7 @@ class Axis:
 
     @property
     def right_padding(self) -> int:
-        """Of a window that slides over the input. In a deconvolution, ask the `transposed` axis."""
+        """Of a window that slides over the input. Ask it of a problem's `windows`."""
         return (self.output - 1) * self.stride - self.input + self.extent - self.padding
 
     @property
@@ -157,6 +157,7 @@ class _Problem(ABC):
 
     __slots__ = ()
     driver: ClassVar[str]  # benchdnn's
+    is_transposed: ClassVar[bool] = False  # whether the kernel slides over dst, and not over src
     axes: tuple[Axis, ...]  # one to three, w last
     direction: Direction
 
@@ -172,6 +173,11 @@ class _Problem(ABC):
     @property
     @abstractmethod
     def flops(self) -> int: ...
+
+    @property
+    def windows(self) -> tuple[Axis, ...]:
+        """The axes as the kernel slides over them, so that `right_padding` holds for each."""
+        return tuple(axis.transposed for axis in self.axes) if self.is_transposed else self.axes
 
     @property
     def outputs(self) -> dict[str, Type]:
@@ -248,11 +254,6 @@ class WeightedProblem(_Problem):
         }
 
     @property
-    @abstractmethod
-    def windows(self) -> tuple[Axis, ...]:
-        """The axes as the kernel slides over them: over src in convolution, over dst in deconvolution."""
-
-    @property
     def flops(self) -> int:
         taps = prod(axis.output * axis.kernel for axis in self.windows)
         return 2 * self.mb * taps * self.ic * self.oc // self.groups
@@ -267,24 +268,17 @@ class ConvProblem(WeightedProblem):
     def primitive(self) -> Primitive:
         return Primitive.CONV_V2 if self.v2 else Primitive.CONV
 
-    @property
-    def windows(self) -> tuple[Axis, ...]:
-        return self.axes
-
 
 @dataclass(frozen=True, slots=True)
 class DeconvProblem(WeightedProblem):
     """Each element of src is spread over a window of dst."""
 
     driver: ClassVar[str] = "deconv"
+    is_transposed: ClassVar[bool] = True
 
     @property
     def primitive(self) -> Primitive:
         return Primitive.DECONV
-
-    @property
-    def windows(self) -> tuple[Axis, ...]:
-        return tuple(axis.transposed for axis in self.axes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,10 +314,6 @@ class PoolProblem(_Problem):
             "src": TensorSpec(self.src_shape, ("mb", "ic", *self._spatial("i")), self.src_type, self.tag),
             "dst": TensorSpec(self.dst_shape, ("mb", "ic", *self._spatial("o")), self.dst_type, self.dst_tag),
         }
-
-    @property
-    def windows(self) -> tuple[Axis, ...]:
-        return self.axes
 
     @property
     def flops(self) -> int:

@@ -230,10 +230,8 @@ class _Reader:
     def _chosen(self, logged: Iterable[Entry]) -> Iterator[Entry]:
         state = self.state
         match = state.current.match
-        for driver in (None, state.driver):
-            if driver in self.unused and self.unused[driver].text.startswith(("--mode=", "--match=")):
-                del self.unused[driver]
-        if word := self.unused.pop(state.driver, None):
+        self.unused.pop(None, None)
+        if (word := self.unused.pop(state.driver, None)) and not word.text.startswith("--match="):
             self.warn(
                 f"{word.span()}: {word.text} does not apply to a log, which describes its problems whole"
             )

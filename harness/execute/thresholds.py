@@ -90,6 +90,6 @@ def least_nonzero_share(problem: Problem, output: str) -> float:
     )
     is_sparse = drops_negatives or problem.dst_type is U8 or any(axis.output > axis.input for axis in axes)
     # A deconvolution whose stride exceeds its kernel leaves part of dst untouched.
-    spread = [axis for axis, window in zip(axes, problem.windows, strict=True) if axis != window]
+    spread = axes if problem.is_transposed else ()
     reached = math.prod(min(1.0, axis.input * axis.kernel / axis.output) for axis in spread)
     return reached * (0.15 if is_sparse else 0.3)

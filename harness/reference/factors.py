@@ -51,7 +51,7 @@ class Factors:
         problem, windows = self.problem, self.problem.windows
         if problem.direction.is_backward_weights:
             return problem.mb * math.prod(min(axis.output, axis.input) for axis in windows)
-        if problem.direction.is_forward == (windows == problem.axes):
+        if problem.direction.is_forward != problem.is_transposed:
             taps = [min(axis.kernel, axis.input) for axis in windows]
         else:
             taps = [min(-(-axis.kernel // axis.stride), axis.output) for axis in windows]

@@ -8,7 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from gpujit.problem import PoolProblem, Primitive, Problem, WeightedProblem
+from gpujit.problem import PoolProblem, Problem, WeightedProblem
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes
 from harness.reference.patterns import Inputs, Values, values_at, whole
@@ -53,8 +53,7 @@ def _windows(
     `outputs` are coordinates in dst if `of_dst`, and else in src. `channels` has a row for each, or one.
     """
     taps = np.indices([axis.kernel for axis in problem.axes]).reshape(len(problem.axes), 1, 1, -1)
-    # Windows slide over the source of a convolution, and over the destination of a deconvolution.
-    slides_over_source = of_dst != (problem.primitive is Primitive.DECONV)
+    slides_over_source = of_dst != problem.is_transposed
     places, inside = [], np.ones((len(outputs), 1, taps.shape[-1]), bool)
     for axis, index, tap, size in zip(problem.axes, outputs.T[2:], taps, source.shape[2:], strict=True):
         shift, index = tap * (axis.dilation + 1) - axis.padding, index.reshape(-1, 1, 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from gpujit.hw import Gpu
-from gpujit.problem import Axis, DeconvProblem, Problem, WeightedProblem
+from gpujit.problem import Axis, Problem, WeightedProblem
 from harness.corpus import format_problem, parse_entry
 from harness.errors import InputError
 
@@ -60,7 +60,7 @@ class Variant:
         size = (new.output - 1) * new.stride + new.extent - left - max(right, 1 - new.stride)
         window = Axis(max(size, 1), new.output, new.kernel, new.stride, left, new.dilation)
         axes = list(self.problem.axes)
-        axes[index] = window.transposed if isinstance(self.problem, DeconvProblem) else window
+        axes[index] = window.transposed if self.problem.is_transposed else window
         return self.having(axes=tuple(axes))
 
     def checked(self) -> Variant | None:
