@@ -17,6 +17,7 @@ from gpujit.conv.config.overrides import parse_overrides
 from gpujit.conv.config.tiler import ranked_tilings
 from gpujit.conv.ir_builder import build_stages
 from gpujit.conv.plan.planner import make_plan
+from gpujit.conv.zero_points import TooFewPoints
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.hw import Gpu
 from gpujit.ir.funcs import Send, SendOp
@@ -42,6 +43,8 @@ def build(problem: ConvProblem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] =
             return _build_tiling(setup, tiling, cfg, edits)
         except BadConfig as failure:
             failures.append(failure)
+    if not cfg and (fault := next((f for f in failures if isinstance(f, TooFewPoints)), None)):
+        raise Declined(f"oneDNN fails to create a kernel, as {fault}")
     raise failures[0] if failures else BadConfig(f"no tiling suits this problem with cfg '{cfg}'")
 
 

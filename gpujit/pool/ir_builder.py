@@ -151,21 +151,21 @@ class _Builder:
         acc, loaded = context.new_buffer("acc"), context.new_buffer("read")
         read, write = self._plan(self.src, SendOp.LOAD), self._plan(self.dst, SendOp.STORE)
         load = read.stmt(self.arguments["src"], loaded)
+        held = self._held_layout(read, write)
         if any(self.leaves_input):
-            load = seq([_seed(loaded, (read if pool.window > 1 else write).reg_layout, pool.is_max), load])
+            load = seq([_seed(loaded, read.reg_layout if pool.window > 1 else held, pool.is_max), load])
         if pool.window == 1:
-            # What was loaded is stored as it lies, even if the layout of dst asks for another order.
             acc, acc_type, size, body = loaded, pool.src.type, read.reg_buf_size, load
         else:
             acc_type = pool.acc_type if pool.is_max else F32
             size = max(tiling.unroll.mb * tiling.unroll.oc * pool.acc_type.size, write.reg_buf_size)
             body = Alloc(loaded, read.reg_buf_size, body=self._reduce(acc, loaded, read.reg_layout, load))
 
-        if pool.window == 1 and not pool.problem.attrs.post_ops:
+        if pool.window == 1 and held is write.reg_layout and not pool.problem.attrs.post_ops:
             finish = write.stmt(self.arguments["dst"], acc)
         else:
-            finish, needed = self._epilogue(acc, write.reg_layout.retype(acc_type))
-            size = max(size, needed)
+            finish, needed = self._epilogue(acc, held.retype(acc_type))
+            size = max(size, needed, 0 if held is write.reg_layout else write.reg_buf_size)
         body = self._within_output(seq([body, finish]))
         if not pool.masks_batch and tiling.padded[0] - pool.problem.mb >= tiling.unroll.mb:
             zeros = seq([_seed(acc, write.reg_layout, lowest=False), write.stmt(self.arguments["dst"], acc)])
@@ -174,6 +174,18 @@ class _Builder:
         return inject_allocs(
             nest(self.thread_lets, self.schedule.bindings(body)), [*allocs, Alloc(acc, size)]
         )
+
+    def _held_layout(self, read: SendPlan, write: SendPlan) -> Layout:
+        """How a thread's results are taken to lie in its registers.
+
+        A reproduced fault: that is as the store wants them, which need not be so if dst has another layout.
+        """
+        if not Repair.REORDER_POOLED_RESULTS.is_on:
+            return write.reg_layout
+        if self.pool.window == 1:
+            return read.reg_layout
+        sums = [("b", self.tiling.unroll.oc), ("a", self.tiling.unroll.mb)]
+        return Layout.dense(self.pool.dst.type, sums, write.reg_layout.ndims).normalize()
 
     def _reduce(self, acc: Var, loaded: Var, layout: Layout, load: Stmt) -> Stmt:
         pool, unroll, type_ = self.pool, self.tiling.unroll, self.pool.acc_type

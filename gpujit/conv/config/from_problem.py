@@ -31,6 +31,7 @@ from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.types import BF16, F16, F32, F64, TF32, Type
 from gpujit.problem import Attributes, ConvProblem, Quantization
+from gpujit.repairs import Repair
 from gpujit.tensor.operands import strided_layout
 from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout, user_layout
 
@@ -243,6 +244,9 @@ def _zero_points(setup: Setup, free_weights: bool) -> ZeroPoints:
     problem, attrs = setup.conv.original, setup.conv.attrs
     points = ZeroPoints(attrs.src_zero_points, attrs.wei_zero_points, attrs.dst_zero_points)
     if points.src is None or points.wei is not None:
+        return points
+    # A reproduced fault: a table is indexed as if forward, which suits few deconvolutions.
+    if setup.conv.is_bwd_d and Repair.NO_TABLE_FOR_DECONVOLUTION.is_on:
         return points
     if free_weights and points.src.mask == 0:
         table = _compensation_layout(setup, None).with_offset(setup.wei.user.size_bytes() // F32.size)

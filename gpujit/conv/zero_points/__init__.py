@@ -6,6 +6,6 @@ Padding is read as zero, not as `zs`, so the terms with `zs` count only where th
 The classes that the modules here name are in oneDNN's conv/jit/zp_plan.cpp.
 """
 
-from gpujit.conv.zero_points.plan import ZeroPointPlan, plan_zero_points
+from gpujit.conv.zero_points.plan import TooFewPoints, ZeroPointPlan, plan_zero_points
 
-__all__ = ["ZeroPointPlan", "plan_zero_points"]
+__all__ = ["TooFewPoints", "ZeroPointPlan", "plan_zero_points"]

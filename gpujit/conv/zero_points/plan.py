@@ -20,7 +20,7 @@ from gpujit.conv.zero_points.operands import (
     fill_like_src,
     fill_like_wei,
 )
-from gpujit.conv.zero_points.shared import BACKWARD, FORWARD, GROUP, IC, GetBuffer, WeightsPosition
+from gpujit.conv.zero_points.shared import BACKWARD, FORWARD, GROUP, IC, Channels, GetBuffer, WeightsPosition
 from gpujit.emit.gemm import GemmSchedule
 from gpujit.emit.send import SendPlan, plan_send
 from gpujit.errors import BadConfig
@@ -34,6 +34,10 @@ from gpujit.tensor.view import View
 
 # Adds to C the product of two buffers, given by name, with any type that differs from A's or B's.
 Multiply: TypeAlias = Callable[[str, str, Type | None, Type | None], Stmt]
+
+
+class TooFewPoints(BadConfig):
+    """oneDNN's verifier rejects the kernel of this tiling, through a fault in loading the zero points."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +108,17 @@ def _split(src: SourcePoints, operand: str, factor: int) -> SourcePoints | None:
     return replace(src, compensation=compensation, application=application)
 
 
+def _per_channel_points(cfg: Config, schedule: GemmSchedule, type_: Type, channels: Channels) -> Layout:
+    """The zero points that one thread loads, by group and channel."""
+    # A reproduced fault: backward by data also takes those of ic, though it sums over oc.
+    dim = channels.summed if Repair.INDEX_BY_SUMMED_CHANNEL.is_on else IC
+    weights = schedule.views["b"]
+    region = schedule.thread_region(weights, relative=False)
+    tile, start = region.tile, region.start
+    points = Layout.row_major(type_, (tile[GROUP], tile[dim]))
+    return points.with_offset(as_expr(start[GROUP]) * weights.vdims[dim] + start[dim])
+
+
 def plan_zero_points(
     cfg: Config,
     schedule: GemmSchedule,
@@ -119,16 +134,13 @@ def plan_zero_points(
         check_fill_like_wei(b_layout, cfg.simd)
         wei_load = plan_send(gpu, View.of(Layout.row_major(given.wei.type, (1, 1))), SendOp.LOAD)
     if given.src and not (given.reorder_precalc or given.conv_precalc):
+        channels = FORWARD if cfg.conv.is_fwd else BACKWARD
         points = Layout.row_major(given.src.type, (1, 1))
         if given.src.mask:
-            # A reproduced fault: backward by data also indexes the zero points by ic, though it sums over oc.
-            region = schedule.thread_region(schedule.views["b"], relative=False)
-            points = Layout.row_major(given.src.type, (region.tile[GROUP], region.tile[IC]))
-            points = points.with_offset(as_expr(region.start[GROUP]) * cfg.conv.ic + region.start[IC])
+            points = _per_channel_points(cfg, schedule, given.src.type, channels)
         load = plan_send(gpu, View.of(points), SendOp.LOAD)
-        channels = FORWARD if cfg.conv.is_fwd else BACKWARD
         if points.elems() > 1 and b_layout.elems(channels.summed) * points.type.size > load.reg_buf_size:
-            raise BadConfig("the tile sums over more channels than it loads zero points for")
+            raise TooFewPoints("a tile sums over more channels than it loads zero points for")
         compensation = Compensation.plan(gpu, load.reg_layout, a_layout, b_layout, channels)
         view = schedule.views["a"]
         masks = Masks.plan(
