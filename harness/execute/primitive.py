@@ -6,11 +6,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Final
 
 from gpujit import sim
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch
+from gpujit.ir.types import F16
 from gpujit.isa.elf import read_kernel
+from gpujit.isa.instruction import Opcode
 from gpujit.isa.kernel import BadMachineCode, MachineKernel
 from gpujit.kernel import Triple
 from gpujit.problem import Problem
@@ -19,8 +22,11 @@ from harness.execute.buffers import input_buffer
 from harness.execute.judge import Judge
 from harness.execute.verdict import Verdict
 from harness.onednn.recording import Address, Copy, Fill, Launch, RecordedPrimitive, Step
+from harness.onednn.releases import version_number
 from harness.reference import Tensors, output_types
 from harness.status import Status
+
+_SUMS_IN_F32_SINCE: Final = (3, 13)
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,12 @@ def check_primitive(
     memory: int | None = None,
 ) -> Verdict:
     """Simulate the machine code of every launch, in order, and hold the outputs to the reference."""
+    notes = []
+    if _sums_in_f16_by_design(primitive):
+        problem = replace(problem, attrs=replace(problem.attrs, acc_mode="f16"))
+        notes.append(
+            f"oneDNN {primitive.version} sums these products in f16, so the inputs keep such sums exact"
+        )
     judge = Judge(problem, threads=threads, seed=seed, libdnnl=libdnnl, memory=memory)
     checked = output_types(problem)
     unchecked = [name for name in problem.outputs if name not in checked]
@@ -78,10 +90,28 @@ def check_primitive(
         verdict = _check_without_values(judge, PrimitiveWitness(problem, primitive, ()), needed[0])
     else:
         verdict = judge.verdict(PrimitiveWitness(problem, primitive, checked))
-        verdict.notes += [
+        notes += [
             f"{name} is not checked: oneDNN computes it with a kernel in OpenCL C" for name in unchecked
         ]
-    return verdict
+    return replace(verdict, notes=[*verdict.notes, *notes])
+
+
+def _sums_in_f16_by_design(primitive: RecordedPrimitive) -> bool:
+    """Older releases do in any accumulation mode (`get_accumulation_type` in conv/jit/plan.cpp).
+
+    Inputs that show it would fail each of their f16 kernels without dpas, and so hide every other fault.
+    """
+    if version_number(primitive.version) >= _SUMS_IN_F32_SINCE:
+        return False
+    try:
+        kernels = [_decoded(launch.elf, primitive.gpu.arch) for launch in primitive.launches if launch.elf]
+    except (Fault, Unimplemented):
+        return False  # the judge reports it
+    return any(
+        instruction.opcode is Opcode.MAD and instruction.dst and instruction.dst.type is F16
+        for kernel in kernels
+        for instruction in kernel.instructions
+    )
 
 
 def _check_without_values(judge: Judge, witness: PrimitiveWitness, helper: str) -> Verdict:

@@ -14,6 +14,7 @@ from harness.onednn.child import Request
 from harness.onednn.errors import Crashed, CreationFailed, Refused
 from harness.onednn.process import Library, Process
 from harness.onednn.recording import RecordedPrimitive
+from harness.onednn.releases import version_number
 
 CREATION_SECONDS: Final = 120.0
 MAX_KEPT_BYTES: Final = 250 << 20  # of all the idle processes that one worker keeps
@@ -28,7 +29,7 @@ def create_primitive(
     library: Library, problem: Problem, gpu: Gpu, cfg: str = "", *, timeout: float = CREATION_SECONDS
 ) -> RecordedPrimitive:
     """Have oneDNN create the primitive and execute it once on the stand-in GPU. Raises `PrimitiveError`."""
-    if tuple(map(int, library.version.split("."))) < _KNOWN_SINCE.get(gpu.arch, ()):
+    if version_number(library.version) < _KNOWN_SINCE.get(gpu.arch, ()):
         refusal = Refused(f"oneDNN {library.version} is older than {gpu.arch.label}")
         refusal.version = library.version
         raise refusal

@@ -68,6 +68,10 @@ RELEASES: Final = (
 """Newest first."""
 
 
+def version_number(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
 def find_release(name: str) -> Release | None:
     """A short name, such as `3.11`, means its newest wheel."""
     matching = (release for release in RELEASES if f"{release.version}.".startswith(f"{name}."))

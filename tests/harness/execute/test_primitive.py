@@ -87,6 +87,17 @@ def test_a_fault_cannot_hide_behind_a_helper_in_opencl_c():
     assert check_primitive(problem, cramped).kind == "global-out-of-bounds"
 
 
+def test_sums_in_f16_are_allowed_only_to_the_releases_that_made_them_by_design():
+    shape = "--dir=FWD_D --dt=f16 mb2ic32iw9oc16kw5"
+    _, sums_in_f16 = record(f"--attr-acc-mode=any {shape}", "xelp")
+    strict = parse_problem(shape)
+    assert check_primitive(strict, sums_in_f16).kind == "wrong-values"
+
+    verdict = check_primitive(strict, replace(sums_in_f16, version="3.11.4"))
+    assert verdict.status is Status.PASSED
+    assert any("sums these products in f16" in note for note in verdict.notes)
+
+
 # From oneDNN's regression tests: what Intel met on real GPUs, and how it shows in the releases that had it.
 INTELS_FAULTS = {
     "--dir=BWD_D --stag=abcd --wtag=abcd --dtag=abcd mb1ic128ih3iw11oc512oh1ow11kh5kw1sh3sw1ph2pw0": {
