@@ -8,26 +8,40 @@ import numpy as np
 
 from gpujit.ir.types import Type
 from gpujit.problem import Problem
-from gpujit.sim import Buffer, Tensor
+from gpujit.sim import BaseSimulation, Buffer, Site, Tensor
 from harness.reference import numpy_type
+from harness.reference.patterns import Pattern, Values
 from harness.reference.tensors import Array, round_to
 
 
-def input_buffer(tensor: Tensor, values: Array, size: int = 0) -> Buffer:
-    """`size` asks for room after the tensor. `dataclasses.replace` makes it an output that starts so."""
-    return Buffer(tensor, tensor.pack(values, size))
+def input_buffer(tensor: Tensor, values: Values) -> Buffer:
+    """`dataclasses.replace` makes it an output that starts with these values."""
+    if not isinstance(values, Pattern):
+        return Buffer(tensor, tensor.pack(values))
+
+    def values_at(coordinates: Array) -> Array:
+        return values.at(reshape_coordinates(coordinates, tensor.shape, values.shape).T)
+
+    return Buffer(tensor, None, values_at=values_at)
 
 
 def output_shape(problem: Problem, name: str) -> tuple[int, ...]:
     return problem.tensors[name].shape
 
 
-def reshape_coordinate(
-    coordinate: Sequence[int], shape: tuple[int, ...], other: tuple[int, ...]
-) -> tuple[int, ...]:
-    """The same element in a shape that has dimensions added, split or merged."""
-    index = np.ravel_multi_index(tuple(coordinate), shape)
-    return tuple(map(int, np.unravel_index(index, other)))
+def reshape_coordinates(coordinates: Array, shape: tuple[int, ...], other: tuple[int, ...]) -> Array:
+    """The same elements, one to a row, in a shape that has dimensions added, split or merged."""
+    if shape == other:
+        return coordinates
+    return np.stack(np.unravel_index(np.ravel_multi_index(tuple(coordinates.T), shape), other), axis=1)
+
+
+def find_writer(
+    simulation: BaseSimulation, buffer: str, shape: tuple[int, ...], coordinate: Sequence[int]
+) -> Site:
+    """Of an element of the tensor in `buffer`, which has `shape` in the problem."""
+    (place,) = reshape_coordinates(np.array([coordinate]), shape, simulation.buffers[buffer].tensor.shape)
+    return simulation.writer_of(buffer, tuple(place.tolist()))
 
 
 def user_values(values: Array, kind: Type) -> Array:

@@ -41,6 +41,10 @@ class Expectation:
             self._outputs[round_] = _read_only(reference.compute(self.problem, self.inputs(round_)))
         return self._outputs[round_]
 
+    def forget(self) -> None:
+        self._inputs.clear()
+        self._outputs.clear()
+
 
 _latest: dict[tuple[Problem, int, Reference], Expectation] = {}
 

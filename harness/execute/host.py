@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
@@ -11,8 +11,6 @@ from gpujit.arith import round_up
 from gpujit.conv.problem import zero_point_problem
 from gpujit.errors import Unimplemented
 from gpujit.ir.layout import DIMS, Layout
-from gpujit.ir.stmt import Alloc, Memory, Stmt
-from gpujit.ir.traverse import find
 from gpujit.ir.types import F4_E2M1, F32, S32
 from gpujit.kernel import Argument, Kernel
 from gpujit.lowering import lower
@@ -20,11 +18,11 @@ from gpujit.problem import ConvProblem, PoolProblem, Problem, Quantization
 from gpujit.sim import Buffer, Fault, Kind, Tensor
 from gpujit.tensor.tags import tag_layout
 from harness.execute.buffers import input_buffer, output_shape
-from harness.reference import Tensors, output_types
+from harness.reference import output_types
 from harness.reference.compute import ARBITER
+from harness.reference.patterns import Inputs, whole
 from harness.reference.tensors import per_channel
 
-_UNBOUNDED: Final = 1 << 40
 _V2_NAMES: Final = {"bia": "bias"}
 
 
@@ -48,13 +46,13 @@ def kernel_shape(problem: Problem, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:2], *[1] * (5 - len(shape)), *shape[2:]) if isinstance(problem, PoolProblem) else shape
 
 
-def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Bindings:
+def bind_arguments(problem: Problem, kernel: Kernel, inputs: Inputs) -> Bindings:
     """Raises `Fault` if a layout of the kernel cannot hold its tensor."""
     bindings, outputs = Bindings({}, {}), output_types(problem)
     for name, values in inputs.items():
         quantization: Quantization | None = getattr(problem.attrs, name, None)
         if quantization and quantization.host_scalar:
-            bindings.scalars[name] = values.item()
+            bindings.scalars[name] = whole(values).item()
         elif name not in outputs:
             if (argument := kernel.arguments.get(kernel_name(problem, kernel, name))) is None:
                 type_ = quantization.type if quantization else S32 if name == "sround_seed" else F32
@@ -65,10 +63,12 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
         if (argument := kernel.arguments.get(kernel_name(problem, kernel, name))) is None:
             raise Fault(Kind.MALFORMED, f"the kernel has no argument {name}")
         tensor = _tensor(problem, name, argument, output_shape(problem, name))
-        data = np.zeros(tensor.size, np.uint8) if argument.zeroed else None
-        bindings.buffers[kernel_name(problem, kernel, name)] = Buffer(
-            tensor,
-            tensor.pack(inputs[name]) if name in inputs and data is None else data,
+        if argument.zeroed:
+            buffer = Buffer(tensor, np.zeros(tensor.size, np.uint8))
+        else:
+            buffer = input_buffer(tensor, inputs[name]) if name in inputs else Buffer(tensor, None)
+        bindings.buffers[kernel_name(problem, kernel, name)] = replace(
+            buffer,
             is_output=True,
             must_be_written=not argument.zeroed,
             padding_must_be_zero=argument.user_layout is None,  # a reorder would skip it
@@ -76,18 +76,6 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Tensors) -> Binding
     if kernel.zero_point_table:
         _bind_table(problem, kernel, inputs, bindings)
     return bindings
-
-
-def hollow_arguments(problem: Problem, kernel: Kernel, body: Stmt) -> Bindings:
-    """Buffers with no contents, for `Simulation.probe_addresses`. Only the main tensors have bounds."""
-    unbounded = Tensor(tag_layout(F32, [_UNBOUNDED], "a"), (_UNBOUNDED,))
-    buffers = {a.buf.name: Buffer(unbounded, None) for a in find(body, Alloc) if a.memory is Memory.GLOBAL}
-    for name in {"src", "dst", *output_types(problem)}:
-        if (buffer := kernel_name(problem, kernel, name)) in kernel.arguments:
-            tensor = _tensor(problem, name, kernel.arguments[buffer], output_shape(problem, name))
-            buffers[buffer] = Buffer(tensor, None)
-    scalars = {name: given.value for name, given in problem.attrs.quantization.items() if given.host_scalar}
-    return Bindings(buffers, scalars)
 
 
 def _tensor(problem: Problem, name: str, argument: Argument, shape: tuple[int, ...]) -> Tensor:
@@ -109,7 +97,7 @@ def _user_dims(problem: Problem, name: str, layout: Layout) -> Layout:
     return layout.with_blocks(blocks, normalize=False)
 
 
-def _bind_table(problem: Problem, kernel: Kernel, inputs: Tensors, bindings: Bindings) -> None:
+def _bind_table(problem: Problem, kernel: Kernel, inputs: Inputs, bindings: Bindings) -> None:
     """The table is the stride-1 convolution of a constant image no larger than one window."""
     lowering, table, weights = lower(problem), kernel.zero_point_table, kernel.arguments["wei"]
     assert table and isinstance(lowering.problem, ConvProblem), "only a convolution has a table"
@@ -118,8 +106,8 @@ def _bind_table(problem: Problem, kernel: Kernel, inputs: Tensors, bindings: Bin
     source = "src" if output == "dst" else "dst"
     image = np.ones(nested.tensors[source].shape)
     if not table.bytes_after_weights:
-        image *= per_channel(inputs["src_zero_points"], image.ndim)
-    wei = inputs["wei"].swapaxes(*lowering.transposed.get("wei", (0, 0)))
+        image *= per_channel(whole(inputs["src_zero_points"]), image.ndim)
+    wei = whole(inputs["wei"]).swapaxes(*lowering.transposed.get("wei", (0, 0)))
     sums = ARBITER.compute(nested, {source: image, "wei": wei})[output]
     tensor = _tensor(problem, "the zero-point table", Argument(table.layout), sums.shape)
     data = tensor.pack(sums, table.bytes_after_weights)
@@ -129,7 +117,7 @@ def _bind_table(problem: Problem, kernel: Kernel, inputs: Tensors, bindings: Bin
         return
     # It follows the user's weights, which are an argument of their own if the kernel reads a reordered copy.
     holder = _tensor(problem, "wei", Argument(weights.user_layout or weights.layout), inputs["wei"].shape)
-    packed = holder.pack(inputs["wei"], round_up(holder.layout.size_bytes(), F32.size))
+    packed = holder.pack(whole(inputs["wei"]), round_up(holder.layout.size_bytes(), F32.size))
     bindings.buffers["wei_user" if weights.user_layout else "wei"] = Buffer(
         holder, np.concatenate([packed, data])
     )

@@ -11,12 +11,12 @@ from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel, Stage
 from gpujit.lowering import lower
 from gpujit.problem import Problem
-from gpujit.sim import Simulation, Site
-from harness.execute.host import Bindings, bind_arguments, hollow_arguments, kernel_name
+from gpujit.sim import BaseSimulation, Simulation, Site
+from harness.execute.host import Bindings, bind_arguments, kernel_name
 from harness.execute.judge import Judge
 from harness.execute.memory import argument_bytes
 from harness.execute.verdict import Verdict
-from harness.reference import Tensors
+from harness.reference.patterns import Inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class KernelWitness:
 
     problem: Problem
     kernel: Kernel
-    simulate: Callable[[Bindings], Simulation]
+    simulate: Callable[[Bindings], BaseSimulation]
 
     @property
     def buffer_bytes(self) -> int:
@@ -34,7 +34,7 @@ class KernelWitness:
     def buffer_name(self, tensor: str) -> str:
         return kernel_name(self.problem, self.kernel, tensor)
 
-    def simulation(self, inputs: Tensors) -> Simulation:
+    def simulation(self, inputs: Inputs) -> BaseSimulation:
         return self.simulate(bind_arguments(self.problem, self.kernel, inputs))
 
 
@@ -57,12 +57,7 @@ class ResultCheck:
     def run(self, body: Stmt, final: bool | None = None) -> Verdict:
         """By default only the kernel's own body is `final`, and so held to the GPU's budget."""
         final = body is self.kernel.body if final is None else final
-        witness = self.witness(body, final)
-        if not self.judge.fits(witness):
-            hollow = hollow_arguments(self.problem, self.kernel, body)
-            if fault := witness.simulate(hollow).probe_addresses():
-                return Verdict.of_failure(fault)
-        verdict = self.judge.verdict(witness)
+        verdict = self.judge.verdict(self.witness(body, final))
         for name in lower(self.problem).elsewhere:
             verdict.notes.append(f"{name} is not checked: oneDNN computes it with a kernel in OpenCL C")
         return verdict

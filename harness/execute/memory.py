@@ -13,9 +13,10 @@ from typing import Final
 from gpujit.kernel import Kernel
 from gpujit.problem import Problem
 
-_PROCESS_BYTES: Final = 300 << 20
+PROCESS_BYTES: Final = 300 << 20
 # Of each tensor as f32: the logical values, the kernel's buffer, and the reference or a shadow.
 _COPIES: Final = 3
+_WEIGHT_BYTES: Final = 8  # for each, beside its buffer: its value, and a copy while that is drawn or packed
 _MACHINE_SHARE: Final = 0.8  # the rest is for the system and the user's other programs
 _OWN_PROCESS: Final = Path("/proc/self")
 _CGROUPS: Final = Path("/sys/fs/cgroup")
@@ -33,7 +34,15 @@ def argument_bytes(kernel: Kernel) -> int:
 def memory_with_buffers(problem: Problem, buffer_bytes: int) -> int:
     shapes = [tensor.shape for tensor in problem.tensors.values()]
     logical = max(4, problem.src_type.size) * sum(map(prod, shapes))
-    return _PROCESS_BYTES + _COPIES * max(logical, buffer_bytes)
+    return PROCESS_BYTES + _COPIES * max(logical, buffer_bytes)
+
+
+def memory_for_weights(problem: Problem) -> int:
+    """Even a sample holds weights whole, if they are an input."""
+    if "wei" not in problem.tensors or "wei" in problem.outputs:
+        return 0
+    weights = problem.tensors["wei"]
+    return (weights.type.size + _WEIGHT_BYTES) * prod(weights.shape)
 
 
 def memory_budget(memory: int | None = None) -> int:

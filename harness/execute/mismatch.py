@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gpujit.problem import Problem
-from harness.reference.tensors import Array, output_types, round_to
+from harness.reference.tensors import Array, round_to
 
 _EXAMPLES: Final = 5
 _MAP_CELLS: Final = 32  # at most, along each side
@@ -57,17 +57,41 @@ class Mismatch:
 
 def describe_mismatch(problem: Problem, tensor: str, wrong: Array, expected: Array, got: Array) -> Mismatch:
     dims = problem.tensors[tensor].dims
-    kind = output_types(problem)[tensor]
     first = tuple(
-        WrongElement(at, float(round_to(np.array([expected[at]]), kind)[0]), float(got[at]))
-        for at in _first_coordinates(wrong)
+        _wrong_element(problem, tensor, at, expected[at], got[at]) for at in _first_coordinates(wrong)
     )
     count = int(np.count_nonzero(wrong))
     places = ["every element"] if count == wrong.size else list(_places(dims, wrong, tensor == "wei"))
     pattern = ", ".join([*places, *_kinds_of_value(got[wrong].astype(np.float32))])
     maps = tuple(_error_map(dims, wrong, pair) for pair in sorted({(0, 1), (wrong.ndim - 2, wrong.ndim - 1)}))
-    places_hash = f"{zlib.crc32(np.packbits(wrong).tobytes()):08x}"
-    return Mismatch(tensor, dims, count, wrong.size, first, pattern, maps[-wrong.ndim :], places_hash)
+    return Mismatch(
+        tensor, dims, count, wrong.size, first, pattern, maps[-wrong.ndim :], _hash(np.packbits(wrong))
+    )
+
+
+def describe_sampled_mismatch(
+    problem: Problem, tensor: str, coordinates: Array, wrong: Array, expected: Array, got: Array
+) -> Mismatch:
+    """Each array has one entry for each element that was checked."""
+    spec, rows = problem.tensors[tensor], np.flatnonzero(wrong)
+    places = np.ravel_multi_index(tuple(coordinates[rows].T), spec.shape)
+    first = tuple(
+        _wrong_element(problem, tensor, tuple(coordinates[row].tolist()), expected[row], got[row])
+        for row in rows[np.argsort(places)[:_EXAMPLES]]
+    )
+    pattern = ", ".join(["in a sample", *_kinds_of_value(got[wrong].astype(np.float32))])
+    return Mismatch(tensor, spec.dims, len(rows), len(wrong), first, pattern, (), _hash(np.sort(places)))
+
+
+def _wrong_element(
+    problem: Problem, tensor: str, coordinate: tuple[int, ...], expected: float, got: float
+) -> WrongElement:
+    rounded = round_to(np.array([expected]), problem.outputs[tensor])
+    return WrongElement(coordinate, float(rounded[0]), float(got))
+
+
+def _hash(places: Array) -> str:
+    return f"{zlib.crc32(places.tobytes()):08x}"
 
 
 def _first_coordinates(wrong: Array) -> list[tuple[int, ...]]:

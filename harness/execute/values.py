@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Final, Literal
+from functools import partial
+from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
 
 from gpujit.ir.dtypes import convert_into, float_limits
-from gpujit.ir.types import Type
+from gpujit.ir.types import S32, Type
 from gpujit.problem import Problem
 from harness.execute.mismatch import Mismatch, describe_mismatch
 from harness.execute.thresholds import Thresholds, least_nonzero_share
 from harness.reference.compute import ARBITER, Reference, load_reference
+from harness.reference.patterns import Inputs
+from harness.reference.sampled import outputs_at
 from harness.reference.tensors import Array, Tensors, output_types, round_to
 from harness.status import Status
 
 _CHUNK: Final = 2**16  # elements compared at a time, so that temporaries stay in the cache
 _TOO_FEW_TO_JUDGE: Final = 10
+_LARGE_OUTPUT: Final = 2**21
+_SECOND_OPINIONS: Final = 1024
+
+
+class _Comparison(NamedTuple):
+    wrong: dict[str, Array]  # a mask, for each output that has wrong elements
+    nonzero: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,40 +47,76 @@ def check_values(
     got: Tensors,
     reference: Reference | None = None,
     expected: Tensors | None = None,
+    any_noise: bool = False,
 ) -> ValueCheck:
-    """Compare outputs in their logical shapes. `expected` is `reference.compute`, if already at hand."""
+    """Compare outputs in their logical shapes. `expected` is `reference.compute`, if already at hand.
+
+    `any_noise` is for stochastic rounding in machine code, whose noise we cannot know.
+    """
+
+    def expected_by(source: Reference) -> Tensors:
+        if any_noise:
+            return with_likeliest_noise(problem, partial(source.compute, problem), inputs, got["dst"])
+        return source.compute(problem, inputs)
+
     reference = reference or load_reference()
-    expected = expected or reference.compute(problem, inputs)
+    if expected is None:
+        expected = expected_by(reference)
     found = _compare_all(problem, expected, got)
-    if all(wrong is None for wrong, _ in found.values()):
-        return _judge_trust(problem, got, found)
+    if not found.wrong:
+        return judge_trust(problem, got, found.nonzero)
     blame: Literal["kernel", "both"] = "kernel"
-    if reference is not ARBITER:
-        truth = ARBITER.compute(problem, inputs)
+    if reference is not ARBITER and (any_noise or not _is_confirmed(problem, inputs, got, expected, found)):
+        truth = expected_by(ARBITER)
         found = _compare_all(problem, truth, got)
-        if all(wrong is None for wrong, _ in found.values()):
-            verdict = _judge_trust(problem, got, found)
+        if not found.wrong:
+            verdict = judge_trust(problem, got, found.nonzero)
             note = f"{reference.name} disagrees, and {ARBITER.name} finds the kernel right"
-            return ValueCheck(
-                verdict.status, "; ".join(filter(None, (verdict.reason, note))), blame="library"
-            )
+            reason = "; ".join(filter(None, (verdict.reason, note)))
+            return ValueCheck(verdict.status, reason, blame="library")
         rounded = {name: round_to(expected[name], kind) for name, kind in output_types(problem).items()}
-        if any(wrong is not None for wrong, _ in _compare_all(problem, truth, rounded).values()):
+        if _compare_all(problem, truth, rounded).wrong:
             blame = "both"
         expected = truth
     mismatches = tuple(
         describe_mismatch(problem, name, wrong, expected[name], got[name])
-        for name, (wrong, _) in found.items()
-        if wrong is not None
+        for name, wrong in found.wrong.items()
     )
     return ValueCheck(Status.FAILED, "; ".join(map(str, mismatches)), mismatches, blame)
 
 
-def _compare_all(problem: Problem, expected: Tensors, got: Tensors) -> dict[str, tuple[Array | None, int]]:
-    return {
-        name: compare_tensor(expected[name], got[name], Thresholds.of(problem, kind))
-        for name, kind in output_types(problem).items()
-    }
+def with_likeliest_noise(
+    problem: Problem, compute: Callable[[Any], Tensors], inputs: Inputs, got: Array
+) -> Tensors:
+    """Each element rounded down or up, whichever the kernel did."""
+    down, up = (compute({**inputs, "sround_seed": np.array([noise])})["dst"] for noise in (0, S32.max))
+    return {"dst": np.where(round_to(up, problem.dst_type) == _as_floats(got), up, down)}
+
+
+def _compare_all(problem: Problem, expected: Tensors, got: Tensors) -> _Comparison:
+    found = _Comparison({}, {})
+    for name, kind in output_types(problem).items():
+        wrong, found.nonzero[name] = compare_tensor(expected[name], got[name], Thresholds.of(problem, kind))
+        if wrong is not None:
+            found.wrong[name] = wrong
+    return found
+
+
+def _is_confirmed(
+    problem: Problem, inputs: Tensors, got: Tensors, expected: Tensors, found: _Comparison
+) -> bool:
+    """Whether NumPy sides with the library at places all over a large output, which in f64 might not fit."""
+    name, wrong = next(iter(found.wrong.items()))
+    if problem.direction.is_backward_weights or wrong.size < _LARGE_OUTPUT:
+        return False
+    flags = wrong.ravel()
+    starts = range(0, flags.size, flags.size // _SECOND_OPINIONS)
+    places = [start + int(flags[start : start + starts.step].argmax()) for start in starts]
+    at = np.unravel_index([place for place in places if flags[place]], wrong.shape)
+    truth = outputs_at(problem, inputs, np.stack(at, axis=1))
+    thresholds = Thresholds.of(problem, problem.outputs[name])
+    library_is_right = thresholds.accept(truth, round_to(expected[name][at], thresholds.type))
+    return bool((library_is_right & ~thresholds.accept(truth, _as_floats(got[name][at]))).all())
 
 
 def compare_tensor(expected: Array, got: Array, thresholds: Thresholds) -> tuple[Array | None, int]:
@@ -112,8 +159,9 @@ def _nearest(values: Array, kind: Type) -> Array:
         return scaled - (scaled - values)
 
 
-def _judge_trust(problem: Problem, got: Tensors, found: dict[str, tuple[Array | None, int]]) -> ValueCheck:
-    for name, (_, nonzero) in found.items():
+def judge_trust(problem: Problem, got: Tensors, nonzero_counts: Mapping[str, int]) -> ValueCheck:
+    """Of outputs that match the reference."""
+    for name, nonzero in nonzero_counts.items():
         total, least = got[name].size, least_nonzero_share(problem, name)
         if total >= _TOO_FEW_TO_JUDGE and nonzero < least * total:
             share = math.floor(100 * nonzero / total)

@@ -27,7 +27,7 @@ class Verdict:
     first_wrong_stage: int | None = None  # an index into the stages that were asked for
     seconds: dict[str, float] = field(default_factory=dict)  # by PARTS
     fingerprint: str = ""  # how it failed; empty if it did not
-    checked_share: float = 0.0  # of the output elements, those that were compared with the reference
+    checked_share: float = 0.0  # of the outputs; in a sampled gradient of the weights, of the products
 
     def __post_init__(self) -> None:
         if self.status.is_failure and not self.fingerprint:
@@ -54,6 +54,12 @@ class Verdict:
             site=fault.site if fault else None,
             fingerprint=" ".join(parts),
         )
+
+    def name_writer(self, site: Site) -> None:
+        """Of the first wrong element."""
+        self.site = site
+        if site.thread:
+            self.reason += f", written by {site.thread} at {site.place}"
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -96,6 +96,9 @@ def _walked_launch(log: KernelLog) -> Launch:
     # Only a dimension that is walked in two blocks can overshoot. One with no tiling has no line.
     walked = [dim for blocks in order for dim, _ in blocks]
     shape = dict(parse_sizes(_field(log.config, "Problem")))
+    for side in "iok":  # a square or a cube is printed as one side
+        shape.setdefault(f"{side}h", shape.get(f"{side}d", 1))
+        shape.setdefault(f"{side}w", shape[f"{side}h"])
     sizes = {
         dim: int(_field(log.config, key, r"grid: *(\d+)")) if key in log.config else shape.get(dim, 1)
         for dim in walked

@@ -39,6 +39,7 @@ class Factors:
 
     problem: WeightedProblem
     spread: float
+    single_products: bool = False
 
     @property
     def names(self) -> tuple[str, str]:
@@ -49,6 +50,8 @@ class Factors:
     def terms(self) -> int:
         """About how many products one output sums."""
         problem, windows = self.problem, self.problem.windows
+        if self.single_products:
+            return 1
         if problem.direction.is_backward_weights:
             return problem.mb * math.prod(min(axis.output, axis.input) for axis in windows)
         if problem.direction.is_forward != problem.is_transposed:

@@ -50,7 +50,7 @@ class InputPlan:
             inputs["sround_seed"] = stream_of("sround_seed").integers(2**31, size=1, dtype=np.int32)
         if isinstance(problem, PoolProblem):
             return inputs | {"src": pooling_source(problem, spread, stream_of("src"), round_.number)}
-        return inputs | Factors(problem, spread).draw(stream_of, inputs, round_.loud)
+        return inputs | Factors(problem, spread, round_.single_products).draw(stream_of, inputs, round_.loud)
 
     def rounds(self) -> list[Round]:
         """One is enough for a large problem, whose every instruction meets many values."""

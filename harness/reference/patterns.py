@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
@@ -34,7 +34,7 @@ class Pattern:
             values = values + self.base[:, np.newaxis]
         return np.moveaxis(values.reshape(images, *pixels, channels), -1, 1)
 
-    def at(self, coordinates: Sequence[Array]) -> Array:
+    def at(self, coordinates: Iterable[Array]) -> Array:
         """One array of indices for each dimension. They broadcast against each other."""
         image, channel, *pixel = coordinates
         place = image
@@ -54,7 +54,7 @@ def repeat(cycle: Array, count: int) -> Array:
     return cycle if count == len(cycle) else np.resize(cycle, count)
 
 
-def values_at(values: Values, coordinates: Sequence[Array]) -> Array:
+def values_at(values: Values, coordinates: Iterable[Array]) -> Array:
     return values.at(coordinates) if isinstance(values, Pattern) else values[tuple(coordinates)]
 
 

@@ -11,9 +11,12 @@ from gpujit.hw import GPUS
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from harness.corpus import parse_problem
-from harness.execute import check_results
-from harness.reference import load_reference
+from harness.execute import check_primitive, check_results
+from harness.execute.values import check_values
+from harness.onednn import create_primitive
+from harness.reference import load_reference, make_inputs
 from harness.status import Status
+from tests.support.onednn import real_library
 
 ROUNDED = "--dir=FWD_I --attr-rounding-mode=dst:stochastic"
 SHAPE = "mb2ic32ih5oc20kh3"
@@ -45,3 +48,14 @@ def test_the_seed_decides_between_the_two_neighbours(seed, expected):
     }
 
     assert load_reference().compute(problem, inputs)["dst"].ravel().tolist() == expected
+
+
+def test_machine_code_may_round_either_way_but_no_further():
+    problem = parse_problem(f"{ROUNDED} --dt=f8_e5m2 {SHAPE}")
+    primitive = create_primitive(real_library(), problem, GPUS["xe2"], "")
+    assert check_primitive(problem, primitive).status is Status.PASSED
+
+    inputs = make_inputs(problem)
+    got = load_reference().compute(problem, inputs)["dst"]
+    assert check_values(problem, inputs, {"dst": got}, any_noise=True).status is Status.PASSED
+    assert check_values(problem, inputs, {"dst": 2 * got}, any_noise=True).status is Status.FAILED

@@ -149,3 +149,12 @@ def test_the_quick_rounding_accepts_no_neighbour_of_a_tie(name):
             wrong, _ = compare_tensor(expected, got.astype(numpy_type(kind)), thresholds)
             rejected = ~thresholds.accept(expected, got)
             assert np.array_equal(np.zeros_like(rejected) if wrong is None else wrong, rejected)
+
+
+@pytest.mark.parametrize(("library_error", "blame"), [(0, "kernel"), (1, "library")])
+def test_in_a_large_output_numpy_looks_at_some_wrong_places_first(monkeypatch, library_error, blame):
+    monkeypatch.setattr("harness.execute.values._LARGE_OUTPUT", 0)
+    problem, inputs, got = correct_run("--dir=FWD_D ic4ih12oc8kh3")
+    expected = {"dst": got["dst"].copy()}
+    (expected if library_error else got)["dst"][1, 3] += 1
+    assert check_values(problem, inputs, got, load_reference(), expected).blame == blame

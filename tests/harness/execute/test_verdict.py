@@ -11,7 +11,7 @@ from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
 from gpujit.kernel import Argument, Stage
 from harness.corpus import parse_problem
-from harness.execute import check_results, memory_needed
+from harness.execute import check_results
 from harness.execute.verdict import PARTS
 from harness.logs.catalog import bundled_logs
 from harness.logs.reader import read_log
@@ -92,14 +92,6 @@ def test_a_layout_too_small_for_its_tensor_fails():
     problem, kernel = build(*PROBLEMS["host-reorders"])
     arguments = {**kernel.arguments, "dst": Argument(kernel.arguments["wei"].layout.sub({"a": 8}))}
     assert "cannot hold dst" in check_results(problem, replace(kernel, arguments=arguments)).reason
-
-
-def test_a_problem_too_large_for_memory_is_skipped_but_its_addresses_are_checked():
-    problem, kernel = build("xehpc", "--pool --dir=FWD_I --tag=axb mb64ic128ih448oh224kh2sh2")
-    assert memory_needed(problem) > 20 << 30
-    verdict = check_results(problem, kernel, memory=1 << 30)
-    assert verdict.status is Status.SKIPPED and verdict.seconds["filling"] == 0
-    assert check_results(problem, kernel, stages=kernel.stages[:1], memory=1 << 30).kind == "address-overflow"
 
 
 @pytest.mark.parametrize("ref", list(bundled_logs())[::24], ids=lambda ref: ref.path.name)
