@@ -198,6 +198,10 @@ class Assembler:
 
     def int_op(self, op: str, type_: Type, n: int, a: int, b: int, c: int = _UNUSED) -> int:
         """The result wraps to `type_`."""
+        if type_.bits == 64 and op in bc.QWORD_OPS:
+            if n == 1:
+                return self.scalar_op(OPCODES["modular", op, 8, 1], a, b, c)
+            return self.vector_op(OPCODES["modular", op, 8, bc.CHUNK], 8, n, a, b, c)
         if (wrap := self._wraps.get(type_)) is None:
             mask, bias = ((1 << type_.bits) - 1, -type_.min) if type_.is_int and type_.bits < 64 else (-1, 0)
             wrap = self._wraps[type_] = self.table(struct.pack("qq", mask, bias))
@@ -207,8 +211,8 @@ class Assembler:
 
     def dword_op(self, op: str, n: int, a: int, b: int, c: int = _UNUSED) -> int:
         if n == 1:
-            return self.scalar_op(OPCODES["dword", op, 1], a, b, c, size=4)
-        return self.vector_op(OPCODES["dword", op, bc.CHUNK], 4, n, a, b, c)
+            return self.scalar_op(OPCODES["modular", op, 4, 1], a, b, c, size=4)
+        return self.vector_op(OPCODES["modular", op, 4, bc.CHUNK], 4, n, a, b, c)
 
     def float_op(self, op: str, type_: Type, n: int, a: int, b: int, c: int = _UNUSED) -> int:
         return self.vector_op(OPCODES["float", op, type_.kind], type_.size, n, a, b, c)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Final
+from typing import Final, NamedTuple
 
 from gpujit.sim.buffers import Buffer, Pointer
 from gpujit.sim.faults import Fault, Kind, Site
@@ -21,6 +21,13 @@ _PLAIN_STOPS: Final = {
     Stop.ENDLESS: (Kind.ENDLESS, "the kernel runs far longer than any on tensors of this size"),
     Stop.TRAP: (Kind.MALFORMED, "a thread meets an illegal instruction, or the end of the code"),
 }
+
+
+class Doubt(NamedTuple):
+    """A read that may have got undefined data, and the kind of fault if that reaches an output."""
+
+    text: str
+    kind: Kind = Kind.UNINITIALIZED
 
 
 def at_byte(site: Site, buffers: Mapping[str, Buffer], name: str, offset: int) -> Site:
@@ -70,11 +77,11 @@ def _explain_access(run: Run, site: Site, find_writer: Callable[[Pointer], Site]
             return Fault(Kind.SLM_RACE, f"no barrier orders this SLM access and one by thread {other}", site)
     assert run.stop is Stop.WRITE_RACE, f"{run.stop.name} is not a fault of the kernel"
     writer = find_writer(Pointer(used.name, offset))
-    cause = f"an output is {'read' if detail == bc.LOAD else 'written'} that another thread also writes"
-    return Fault(Kind.WRITE_RACE, f"{cause}: {writer.thread}, at {writer.place}", site)
+    cause = f"an output is written that another thread also writes: {writer.thread}, at {writer.place}"
+    return Fault(Kind.WRITE_RACE, cause, site)
 
 
-def review(run: Run) -> tuple[list[str], list[str]]:
+def review(run: Run) -> tuple[list[str], list[Doubt]]:
     """Of a run that came to its end: its oddities, and the reads that may have got undefined data."""
     program, notes, reads = run.program, [], []
     for index, used in enumerate(program.buffers):
@@ -86,12 +93,15 @@ def review(run: Run) -> tuple[list[str], list[str]]:
         if kind == bc.PREFETCH_OUTSIDE:
             notes.append(f"a prefetch outside {used.name} ({site})")
         elif kind == bc.READ_UNWRITTEN and used.slm_size is None:
-            reads.append(f"a read of an output that was not cleared ({site})")
+            reads.append(Doubt(f"a read of an output that was not cleared ({site})"))
+        elif kind == bc.READ_RACING:
+            notes.append(f"a read of an output that another thread also writes ({site})")
+            reads.append(Doubt(notes[-1], Kind.WRITE_RACE))
         else:
             where = f"outside {used.name}" if kind == bc.READ_OUTSIDE else "of SLM that nothing has written"
             notes.append(f"a read {where} ({site})")
-            reads.append(notes[-1])
-    reads += [f"a read of registers that may be unwritten ({site})" for site in program.doubtful_reads]
+            reads.append(Doubt(notes[-1]))
+    reads += [Doubt(f"a read of registers that may be unwritten ({site})") for site in program.doubtful_reads]
     for m in run.machines[run.machines[:, bc.OVERFLOW_LINE] > 0][:1].tolist():
         notes.append(f"s32 arithmetic overflows ({program.site(m[bc.OVERFLOW_LINE], m[bc.OVERFLOW_THREAD])})")
     for line in filter(None, dict.fromkeys(run.machines[:, bc.UNALIGNED_LINE].tolist())):

@@ -20,6 +20,13 @@ def new_tags(count: int) -> NDArray[np.uint16]:
     return np.zeros(count + 16, np.uint16)[:count]
 
 
+def _written_prefix(tags: NDArray[np.uint16]) -> int:
+    if not tags[:1].any():
+        return 0
+    least = int(tags.argmin())
+    return tags.size if tags[least] else least
+
+
 class HollowMemory:
     """Buffers that have bounds and no contents. The other kinds of memory build on it."""
 
@@ -60,8 +67,11 @@ class Memory(HollowMemory):
     def bind(self, row: Array, used: MemoryBuffer) -> None:
         super().bind(row, used)
         row[bc.KIND], row[bc.ADDRESS] = bc.INPUT, self.data[used.name].ctypes.data
+        row[bc.FREE_BYTES] = row[bc.SIZE]
         if (tags := self.writers.get(used.name)) is not None:
             row[bc.KIND], row[bc.SHADOW] = bc.OUTPUT, tags.ctypes.data
+            if row[bc.STARTS_UNDEFINED]:
+                row[bc.FREE_BYTES] = min(row[bc.SIZE], _written_prefix(tags) * self.granules[used.name])
 
     def end_launch(self) -> None:
         """What one launch has written, the next may read or write from any thread."""

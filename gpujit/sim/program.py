@@ -28,7 +28,7 @@ class MemoryBuffer:
     name: str
     base: int  # the kernel's address for its first byte
     slm_size: int | None = None
-    granule: int = 4  # bytes that no write splits, nor in SLM any read
+    granule: int = 4  # of a global buffer: bytes that no write splits
     may_be_read: bool = False
     constant: Bytes | None = None  # the contents, if they belong to the launch and are no `Buffer`
 

@@ -15,7 +15,7 @@ from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import Stop
 from gpujit.sim.machine.loader import compiled_machine
 from gpujit.sim.memory import HollowMemory
-from gpujit.sim.program import MemoryBuffer, Program
+from gpujit.sim.program import Program
 from gpujit.sim.tensors import Array, aligned_zeros
 
 # A step is one line of a program. Real kernels stay far below these limits, which grow with the tensors.
@@ -85,29 +85,27 @@ class Run:
                 if kind in _WAIVABLE and name in ("", used.name):
                     row[_WAIVABLE[kind]] = True
             if used.constant is not None:
-                row[bc.KIND], row[bc.ADDRESS], row[bc.SIZE] = (
-                    bc.INPUT,
-                    used.constant.ctypes.data,
-                    used.constant.size,
-                )
+                row[bc.KIND], row[bc.ADDRESS] = bc.INPUT, used.constant.ctypes.data
+                row[bc.SIZE] = row[bc.FREE_BYTES] = used.constant.size
             elif used.slm_size is None:
                 self.memory.bind(row, used)
+        rows[rows[:, bc.HAS_PAGES] != 0, bc.FREE_BYTES] = 0
         return rows
 
     def _with_slm(self, rows: Array) -> Array:
         for row, used in zip(rows, self.program.buffers, strict=True):
             if used.slm_size is not None:
-                self._bind_slm(row, used, used.slm_size)
+                self._bind_slm(row, used.slm_size)
         return rows
 
-    def _bind_slm(self, row: Array, used: MemoryBuffer, size: int) -> None:
-        plane = round_up(4 * div_up(size, used.granule), 64) + 64  # stamps go 16 at a time
+    def _bind_slm(self, row: Array, size: int) -> None:
+        plane = round_up(4 * size, 64) + 128  # room for a stamp on each byte, read 16 at a time
         row[bc.KIND], row[bc.SIZE], row[bc.SHADOW_BYTES] = bc.SHARED_LOCAL, size, 3 * plane
         row[bc.ADDRESS], row[bc.SHADOW] = (
             self._hold(aligned_zeros(size)),
             self._hold(aligned_zeros(3 * plane)),
         )
-        row[bc.GRANULE_SHIFT] = used.granule.bit_length() - 1
+        row[bc.GRANULE_SHIFT] = bc.COARSEST_SLM_SHIFT
 
     def _prepare(self, m: Array, rows: Array, groups: range) -> None:
         program, poison = self.program, self.memory.poison

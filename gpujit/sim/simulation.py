@@ -14,7 +14,7 @@ import numpy as np
 
 from gpujit.ir.dtypes import numpy_type
 from gpujit.sim.buffers import Buffer, Copy, Fill, Pointer
-from gpujit.sim.explain import at_byte, explain_stop, last_writer, review
+from gpujit.sim.explain import Doubt, at_byte, explain_stop, last_writer, review
 from gpujit.sim.faults import Fault, Kind, Site, Waiver
 from gpujit.sim.machine.bytecode import Stop
 from gpujit.sim.memory import HollowMemory, Memory
@@ -149,7 +149,9 @@ class BaseSimulation(ABC):
 
     def _run_and_check(self, outcome: Outcome, threads: int) -> None:
         memory, runs = self._run_to_end(POISONS[0], threads)
-        doubts = [f"a copy of memory that nothing has written ({site})" for site in memory.undefined_copies]
+        doubts = [
+            Doubt(f"a copy of memory that nothing has written ({site})") for site in memory.undefined_copies
+        ]
         for notes, reads in map(review, runs):
             outcome.notes += notes
             doubts += reads
@@ -185,7 +187,7 @@ class BaseSimulation(ABC):
             site = at_byte(Site(), self.buffers, name, first)
             raise Fault(Kind.UNWRITTEN, f"no thread writes {count} elements of {name}", site)
 
-    def _check_defined(self, first: Memory, second: Memory, name: str, doubt: str) -> None:
+    def _check_defined(self, first: Memory, second: Memory, name: str, doubt: Doubt) -> None:
         buffer = self.buffers[name]
         bits, size = f"u{buffer.tensor.layout.type.size}", buffer.tensor.size
         differs = first.data[name][:size].view(bits) != second.data[name][:size].view(bits)
@@ -203,9 +205,9 @@ class BaseSimulation(ABC):
                 raise nonzero_padding(self.writer_of(name, tuple(first.tolist())))
 
 
-def undefined_output(count: int, doubt: str, site: Site) -> Fault:
+def undefined_output(count: int, doubt: Doubt, site: Site) -> Fault:
     return Fault(
-        Kind.UNINITIALIZED, f"undefined data reaches {count} elements of {site.buffer}, after {doubt}", site
+        doubt.kind, f"undefined data reaches {count} elements of {site.buffer}, after {doubt.text}", site
     )
 
 

@@ -109,8 +109,8 @@ class Lowering:
             space = "in SLM" if send.slm else "an argument of this problem"
             raise self.asm.fault(Kind.MALFORMED, f"{memory} is not {space}")
         buffer = self.buffers[index]
-        if send.is_scattered and not send.is_atomic and (send.slm or send.op is SendOp.STORE):
-            buffer.granule = min(buffer.granule, send.type.base.size if send.slm else 1)
+        if send.is_scattered and send.op is SendOp.STORE:
+            buffer.granule = 1
         if send.op not in (SendOp.STORE, SendOp.PREFETCH):
             buffer.may_be_read = True
         return index

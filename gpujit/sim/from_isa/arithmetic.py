@@ -16,7 +16,14 @@ from gpujit.ir.types import F32, F64, S32, S64, U16, U32, U64, Type
 from gpujit.isa.instruction import Condition, File, Immediate, Instruction, Opcode, Operand, Register
 from gpujit.sim.assembler import holds_all
 from gpujit.sim.faults import Kind
-from gpujit.sim.from_isa.operands import UNSIGNED, Operands, immediate_bytes, is_uniform, numbers_of
+from gpujit.sim.from_isa.operands import (
+    UNSIGNED,
+    Operands,
+    immediate_bytes,
+    is_plain_constant,
+    is_uniform,
+    numbers_of,
+)
 from gpujit.sim.from_isa.register_file import is_wide
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import OPCODES
@@ -101,16 +108,18 @@ class Arithmetic:
         if mask is not None and opcode in _USES_ACCUMULATOR:
             raise Unimplemented(f"the simulator has no {opcode} under a mask")
         count = 1 if lanes == 1 or self._is_uniform(instruction) else lanes
+        sets_flag = instruction.condition is not None and opcode not in _USES_CONDITION
+        if count > 1 and not sets_flag and opcode not in _USES_ACCUMULATOR:
+            self.file.begin_update(dst, lanes)
         value, type_ = self.rules[opcode](instruction, dst, count)
+        defines = self.file.end_update()
         if count < lanes:
             value = self.asm.splat(value, type_.size, lanes)
         stored = S64 if is_wide(dst) else dst.type
         value = operands.converted(value, lanes, type_, stored, instruction.saturate)
-        bits = None
-        if instruction.condition and opcode not in _USES_CONDITION:
-            bits = self._test_result(instruction, value, stored)
+        bits = self._test_result(instruction, value, stored) if sets_flag else None
         if dst.file is not File.NULL:
-            operands.write(dst, lanes, value, mask)
+            operands.write(dst, lanes, value, mask, defines)
         if bits is not None:
             operands.write_flag(instruction, bits, mask)
         return None
@@ -138,11 +147,7 @@ class Arithmetic:
                 value = self.operands.read(source, lanes, source.type)
             else:
                 value = asm.gather(*self.file.read(source, lanes))
-        elif source.type is dst.type or (source.type.is_int and (dst.type.is_int or dst.type is F32)):
-            if mask is None and lanes * size > 8 and size <= 4 and dst.vertical == 1 and is_uniform(source):
-                start, _ = self.file.write(dst, lanes, defines=True)
-                asm.fill(start, asm.constant(immediate_bytes(source, 4 // size, dst.type)), lanes * size)
-                return True
+        elif is_plain_constant(source, dst.type):
             value = asm.constant(immediate_bytes(source, lanes, dst.type))
         else:
             return False

@@ -15,7 +15,6 @@ from typing import Final
 import numpy as np
 
 from gpujit.errors import Unimplemented
-from gpujit.ir.types import S64
 from gpujit.isa.instruction import Instruction, Opcode
 from gpujit.isa.kernel import MachineKernel
 from gpujit.isa.printer import format_instruction
@@ -23,6 +22,7 @@ from gpujit.sim.assembler import Assembler, all_lanes
 from gpujit.sim.buffers import Buffer
 from gpujit.sim.faults import Fault, Kind, Site, shortened
 from gpujit.sim.from_isa.arithmetic import Arithmetic
+from gpujit.sim.from_isa.constants import Constant, Constants
 from gpujit.sim.from_isa.multiply import MULTIPLIES, Multiplies, Term
 from gpujit.sim.from_isa.operands import Operands
 from gpujit.sim.from_isa.register_file import RegisterFile
@@ -72,9 +72,10 @@ class _Lowering:
         self.operands = Operands(self.asm, self.file, simd, prod(start.dispatch.local_range) % simd or simd)
         self.arithmetic = Arithmetic(self.operands, start.kernel.arch)
         self.multiplies = Multiplies(self.operands)
+        self.constants = Constants(self.asm, self.file)
         self.sends = SendLowering(self.operands, start.launch, start)
         # An instruction that comes again tells nothing new of what is defined, unless paths have joined.
-        self.known: dict[Hashable, list[int] | Term] = {}
+        self.known: dict[Hashable, list[int] | Term | Constant] = {}
         self.run: list[Term] = []  # the multiplies that are yet to be lowered
         self.run_reads = self.run_writes = 0
         self.known_runs: dict[tuple[Term, ...], list[int]] = {}
@@ -105,7 +106,6 @@ class _Lowering:
         bytecode = asm.finish(code, [] if self.file.needs_poison else [poisoning])
         for buffer in start.passed:
             buffer.granule = self.sends.store_granule
-        start.slm.granule = self.sends.slm_granule
         doubts = [quote(kernel, site) for site in self.file.registers.doubtful_reads[:1]]
         lines, quoter = len(kernel.instructions), partial(quote, kernel)
         return Program(
@@ -120,12 +120,16 @@ class _Lowering:
         elif instruction.dst:
             self.sends.note_shape(instruction, instruction.dst)
         known = self.known.get(key)
-        if known is None and opcode in MULTIPLIES and (known := self.multiplies.term(instruction)):
+        if known is None and (known := self.joinable(instruction)):
             self.known[key] = known
+        if self.run and type(known) is not Term:
+            self.end_run()
+        if type(known) is Constant:
+            return self.constants.add(known)
+        if self.constants.pending:
+            self.constants.flush()
         if type(known) is Term:
             return self.extend_run(known)
-        if self.run:
-            self.end_run()
         if type(known) is list:
             return asm.repeat(known)
         asm.top, first = self.first_temporary, len(asm.code)
@@ -134,6 +138,11 @@ class _Lowering:
         self.translate(instruction)
         self.known[key] = asm.code_since(first)
         return None
+
+    def joinable(self, instruction: Instruction) -> Term | Constant | None:
+        if instruction.opcode is Opcode.MOV:
+            return self.constants.of_move(instruction)
+        return self.multiplies.term(instruction) if instruction.opcode in MULTIPLIES else None
 
     def translate(self, instruction: Instruction) -> None:
         if instruction.message:
@@ -171,6 +180,8 @@ class _Lowering:
     def arrive(self, index: int) -> None:
         if self.run:
             self.end_run()
+        if self.constants.pending:
+            self.constants.flush()
         self.labels[index] = len(self.asm.code)
         for jump, state in self.arrivals.pop(index, ()):
             self.asm.land(jump)
@@ -184,18 +195,16 @@ class _Lowering:
             if target in self.labels:
                 raise asm.fault(Kind.MALFORMED, "an if jumps backward")
             if instruction.predicate:
-                lanes = asm.integer(all_lanes(self.operands.dispatched(instruction)))
-                taken = asm.int_op("and", S64, 1, self.operands.predicate(instruction), lanes)
-                self.leave(asm.emit(bc.JUMP_UNLESS, a=taken, b=lanes), target)
+                lanes = self.operands.dispatched(instruction)
+                taken = self.operands.exactly(self.operands.predicate(instruction), lanes)
+                self.leave(asm.emit(bc.JUMP_UNLESS, a=taken, b=asm.integer(all_lanes(lanes))), target)
             return
         stay = None
         if instruction.predicate:
             if opcode is Opcode.ELSE:
                 raise Unimplemented("the simulator has no else under a predicate")
-            lanes = asm.integer(
-                all_lanes(1 if opcode is Opcode.JMPI else self.operands.dispatched(instruction))
-            )
-            taken = asm.int_op("and", S64, 1, self.operands.predicate(instruction), lanes)
+            lanes = 1 if opcode is Opcode.JMPI else self.operands.dispatched(instruction)
+            taken = self.operands.exactly(self.operands.predicate(instruction), lanes)
             if opcode is Opcode.WHILE:
                 taken = asm.scalar_op(OPCODES["compare", "ne", "s64", 1], taken, bc.ZERO_SLOT)
             stay = asm.emit(bc.JUMP_UNLESS, a=taken, b=asm.integer(1))

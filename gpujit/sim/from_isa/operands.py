@@ -41,6 +41,13 @@ def numbers_of(immediate: Immediate) -> list[float]:
     return [float(np.frombuffer(data, numpy_type(type_))[0])]
 
 
+def is_plain_constant(source: Operand, type_: Type) -> bool:
+    """Whether `immediate_bytes` gives what a move of it to this type writes."""
+    if type(source) is not Immediate:
+        return False
+    return source.type is type_ or (source.type.is_int and (type_.is_int or type_ is F32))
+
+
 @lru_cache(maxsize=4096)
 def immediate_bytes(immediate: Immediate, lanes: int, type_: Type) -> bytes:
     """Integers wrap. A float `type_` is f32 or f64, unless it is the immediate's own."""
@@ -114,10 +121,10 @@ class Operands:
             value, src = asm.float_op("min", held, lanes, value, self.each(1, lanes, held)), held
         return asm.convert(value, src, dst, lanes, saturate)
 
-    def write(self, dst: Register, lanes: int, value: int, mask: int | None) -> None:
+    def write(self, dst: Register, lanes: int, value: int, mask: int | None, defines: bool = True) -> None:
         """`value` has the destination's own type."""
         asm = self.asm
-        start, pattern = self.file.write(dst, lanes, defines=mask is None)
+        start, pattern = self.file.write(dst, lanes, defines=defines and mask is None)
         if mask is not None:
             value = self.select(mask, pattern.size // lanes, lanes, value, asm.gather(start, pattern))
         asm.scatter(start, pattern, value)
@@ -152,15 +159,24 @@ class Operands:
         first, bits = 16 * instruction.flag + instruction.first_lane, predicate.group or lanes
         if bits < lanes:
             raise Unimplemented(f"the simulator has no predicate {predicate.reduction}{predicate.group}h")
-        shift = first % 16
-        mask = asm.convert(self.file.read_flag(first, bits), U16 if shift + bits <= 16 else U32, S64, 1)
+        mask, shift = self.file.read_flag(first, bits), first % 16
         if shift:
             mask = asm.int_op("shr", S64, 1, mask, asm.integer(shift))
         if predicate.reduction:
-            mask = asm.dword_op("and", 1, mask, asm.integer(all_lanes(bits)))
+            mask = self.exactly(mask, bits)
             test, bound = ("eq", all_lanes(bits)) if predicate.reduction == "all" else ("ne", 0)
             mask = asm.scalar_op(OPCODES["compare", test, "s32", 1], mask, asm.integer(bound))
-        return asm.int_op("xor", S64, 1, mask, asm.integer(-1)) if predicate.inverted else mask
+        if predicate.inverted:
+            mask = asm.int_op("xor", S64, 1, self._widened(mask, lanes), asm.integer(-1))
+        return mask
+
+    def exactly(self, mask: int, lanes: int) -> int:
+        """With no junk above its lanes."""
+        return self.asm.int_op("and", S64, 1, self._widened(mask, lanes), self.asm.integer(all_lanes(lanes)))
+
+    def _widened(self, mask: int, lanes: int) -> int:
+        """Reading more than a flag's last write would stall the CPU."""
+        return self.asm.convert(mask, U16 if lanes <= 16 else U32, S64, 1)
 
     def write_flag(self, instruction: Instruction, bits: int, mask: int | None) -> None:
         """Lanes that do not run keep their bits."""

@@ -46,6 +46,8 @@ class RegisterFile:
         self._flag_bits = RegisterBuffer("flag bits", 0, 8 * _FLAG_BYTES, all_lanes(8 * _FLAG_BYTES))
         self.tracked = [self.grf, self.wide, *self.files.values(), self._flag_bits]
         self.flags.undefined = 0
+        self.updated: tuple[int, Pattern] | None = None
+        self.has_read_updated = False
 
     def _allocate(self, name: str, size: int) -> RegisterBuffer:
         return RegisterBuffer(name, self.asm.temporary(size), size, all_lanes(size))
@@ -58,13 +60,27 @@ class RegisterFile:
         file, number, offset, type_, vertical, width, horizontal = register[:7]
         pattern = region(type_.size, lanes, vertical, width, horizontal)
         if file is File.GRF:
-            return self.registers.read(self.grf, number * self.grf_size + offset, pattern), pattern
+            start = number * self.grf_size + offset
+            if self.updated == (start, pattern):
+                self.has_read_updated = True
+                return self.registers.locate(self.grf, start, pattern.span), pattern
+            return self.registers.read(self.grf, start, pattern), pattern
         if is_wide(register):
             pattern = region(type_.size, lanes, vertical, width, horizontal, 2)
         buffer, offset = self._place(register)
         if file is File.FLAG:
             self.registers.read(self._flag_bits, 8 * offset, dense(8 * pattern.span))
         return self.registers.read(buffer, offset, pattern), pattern
+
+    def begin_update(self, dst: Register, lanes: int) -> None:
+        """Updating undefined lanes in place leaves them undefined, and does no harm yet."""
+        if dst.file is File.GRF:
+            self.updated = self._block_start(dst), region(dst.type.size, lanes, dst.vertical, 1, 0)
+
+    def end_update(self) -> bool:
+        """Whether the result is defined: that is, none of the sources was the destination itself."""
+        defines, self.updated, self.has_read_updated = not self.has_read_updated, None, False
+        return defines
 
     def write(self, register: Register, lanes: int, defines: bool) -> tuple[int, Pattern]:
         """A write under a mask `defines` nothing for certain. The wide accumulator takes 64-bit lanes."""

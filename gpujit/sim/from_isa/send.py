@@ -36,7 +36,7 @@ class SendLowering:
     def __init__(self, operands: Operands, launch: Launch, start: ThreadStart) -> None:
         self.operands, self.asm, self.file = operands, operands.asm, operands.file
         self.launch, self.start, self.sends = launch, start, Sends(operands.asm, launch.gpu)
-        self.store_granule = self.slm_granule = 4
+        self.store_granule = 4
         self.swaps = False
         self._shapes: dict[
             int, int
@@ -113,9 +113,7 @@ class SendLowering:
         if message.shape is not Shape.SCATTERED:
             mask_lanes = min(lanes, 16) if message.shape is Shape.LEGACY_BLOCK else None
             return self.sends.block(buffer, action, size * message.count, message.alignment, mask_lanes)
-        if in_slm:
-            self.slm_granule = min(self.slm_granule, message.alignment)
-        elif action == bc.STORE:
+        if action == bc.STORE and not in_slm:
             self.store_granule = 1
         fill = None
         if action == bc.LOAD and size * message.count < message.slot_bytes:
@@ -178,13 +176,11 @@ class SendLowering:
         if route.opcode != bc.BLOCK and regs < where + address_bytes and where < regs + written.span:
             asm.place(aside := asm.temporary(address_bytes), where, address_bytes)
             where = aside
-        if route.opcode != bc.BLOCK_2D:
+        if route.opcode != bc.BLOCK_2D or (route.payload.size == route.padded_size and not route.rearranged):
             return self.sends.load(route, regs, where, asm.integer(-1) if mask is None else mask)
         skip = None
         if mask is not None:
-            skip = asm.emit(
-                bc.JUMP_UNLESS, a=asm.int_op("and", S64, 1, mask, asm.integer(1)), b=asm.integer(1)
-            )
+            skip = asm.emit(bc.JUMP_UNLESS, a=self.operands.exactly(mask, 1), b=asm.integer(1))
         if route.payload.size < route.padded_size:  # the GPU pads with zeros
             asm.fill(regs, bc.ZERO_SLOT, route.padded_size)
         self.sends.load(route, regs, where, asm.integer(1))

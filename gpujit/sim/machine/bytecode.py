@@ -2,8 +2,8 @@
 
 Each thread has a frame. Offsets from 0 up hold registers and temporaries. Offsets below 0 hold
 constants and scalars that never change once computed. Between instructions an integer lane is 64
-bits wide, or 32 for the `dword` family. A float lane is f32 or f64, and the lanes of a bool are
-the bits of one integer.
+bits wide, or 32 in the `modular` family. A float lane is f32 or f64, and the lanes of a bool are the
+bits of one integer.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ BLOCK, SCATTERED, BLOCK_2D, ELTWISE, TRAP, END = range(7, 13)
 JUMPS: Final = (JUMP, JUMP_UNLESS, REPEAT)
 
 DWORD_OPS: Final = ("add", "sub", "mul", "mad", "shl", "shr", "lshr", "min", "max", "and", "or", "xor")
+QWORD_OPS: Final = ("add", "mad", "and", "or")  # the most frequent on addresses and masks
 INT_OPS: Final = (*DWORD_OPS, "div", "mod")
 ROUNDINGS: Final = ("trunc", "rint", "floor", "ceil", "trunc_unless")
 FLOAT_OPS: Final = ("add", "sub", "mul", "mad", "div", "min", "max", "prelu", *ROUNDINGS)
@@ -60,7 +61,8 @@ MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8
 # Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
 _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("int", op, lanes) for op in INT_OPS for lanes in (1, CHUNK)],
-    *[("dword", op, lanes) for op in DWORD_OPS for lanes in (1, CHUNK)],
+    *[("modular", op, 4, lanes) for op in DWORD_OPS for lanes in (1, CHUNK)],
+    *[("modular", op, 8, lanes) for op in QWORD_OPS for lanes in (1, CHUNK)],
     *[("carry", op, lanes) for op in ("add", "sub") for lanes in (1, CHUNK)],
     *[("float", op, kind) for op in FLOAT_OPS for kind in ("f32", "f64")],
     *[("compare", op, kind, CHUNK) for op in COMPARISONS for kind in ("s32", "s64", "f32", "f64")],
@@ -111,9 +113,12 @@ ADDRESS, SIZE, BASE, KIND, SHADOW, GRANULE_SHIFT, SHADOW_BYTES = range(7)
 STRAY_LINE, STRAY_THREAD, STRAY_OFFSET, STRAY_KIND = range(7, 11)  # the first read of the worst kind
 LAST_OFFSET: Final = 11  # of a block load, to guess the next ones
 STARTS_UNDEFINED, HAS_PAGES, MAY_MISALIGN, MAY_RACE = range(12, 16)
-BUFFER_WORDS: Final = 16
+FREE_BYTES: Final = (
+    16  # from its start: defined, and not written in this launch, so loads there need no checks
+)
+BUFFER_WORDS: Final = 17
 INPUT, OUTPUT, SHARED_LOCAL, HOLLOW, PAGED_INPUT = range(5)  # KIND; a hollow buffer has bounds but no memory
-PREFETCH_OUTSIDE, READ_OUTSIDE, READ_UNWRITTEN = range(1, 4)  # STRAY_KIND
+PREFETCH_OUTSIDE, READ_OUTSIDE, READ_UNWRITTEN, READ_RACING = range(1, 5)  # STRAY_KIND
 
 # Buffers too large to hold keep only the pages that are used, all in one pool. A hash table finds them.
 # An entry is a page's global address over PAGE_BYTES, or 0, then the page's number in the pool.
@@ -125,6 +130,7 @@ EARLIER_TAG: Final = 1  # an earlier step wrote it
 ATOMIC_TAG: Final = 0xFFFF
 TAG_MODULUS: Final = 65521  # a prime, so that no grid maps two racing threads to one tag throughout
 
+COARSEST_SLM_SHIFT: Final = 5  # a granule of SLM starts this large, and shrinks when an access splits one
 STAMP_SHIFT: Final = 8  # the low bits of a stamp in SLM's shadow, which name the thread
 
 # One for each thread of the group that is running:

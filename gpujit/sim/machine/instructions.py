@@ -80,15 +80,17 @@ class _Instruction(Multiplies):
 
         self.chunks(lanes, chunk)
 
-    def emit_dword(self, op: str, lanes: int) -> None:
+    def emit_modular(self, op: str, size: int, lanes: int) -> None:
+        """On whole dwords or qwords, which need no wrapping."""
+
         def chunk(start: Value, lanes: int) -> None:
-            operands = [self.read(x, start, I32, lanes) for x in (self.a, self.b, self.c)]
+            operands = [self.read(x, start, INTEGERS[size], lanes) for x in (self.a, self.b, self.c)]
             self.write(start, _int_op(self.e, op, *operands))
 
         if lanes == 1:
             chunk(I64(0), 1)
         else:
-            self.e.in_pieces(self.padded_count(), _WIDE_THEN_CHUNK, chunk)
+            self.e.in_pieces(self.padded_count(), _WIDE_THEN_CHUNK if size == 4 else (bc.CHUNK,), chunk)
 
     def emit_carry(self, op: str, lanes: int) -> None:
         """The sum or difference of unsigned dwords. The carry or borrow goes to C, in 64-bit lanes."""
@@ -140,10 +142,9 @@ class _Instruction(Multiplies):
     def emit_select(self, size: int, lanes: int) -> None:
         """A where the bit of C is set, else B."""
         e = self.e
-        bits = e.load(self.c, I64)
 
         def chunk(start: Value) -> None:
-            chosen = e.builder.trunc(e.lshr(bits, start), ir.IntType(lanes))
+            chosen = e.builder.trunc(e.load(e.add(self.c, e.lshr(start, 3)), I8), ir.IntType(lanes))
             a, b = (self.read(x, start, INTEGERS[size], lanes) for x in (self.a, self.b))
             self.write(start, e.select(e.builder.bitcast(chosen, vector_of(I1, lanes)), a, b))
 

@@ -14,10 +14,12 @@ from gpujit.sim.machine.eltwise import apply_eltwise
 from gpujit.sim.machine.intrinsics import (
     copy_bytes,
     floats,
+    inlined,
     ints,
     jitted,
     octets,
     straight_run,
+    tags,
     words,
 )
 from gpujit.sim.machine.messages import send_2d, send_block, send_scattered
@@ -41,9 +43,11 @@ def _exchange(m: Any, index: int, instruction: Any) -> None:
         copy_bytes(odd + instruction[bc.DST] + piece * size, source, size)
 
 
-@jitted
-def _send(m: Any, op: int, message: Any, where: int, regs: int, mask: int) -> int:
-    mask &= (1 << message[bc.MASK_LANES]) - 1
+@inlined
+def _send(m: Any, op: int, message: Any, where: int, regs: int, mask_at: int) -> int:
+    lanes = message[bc.MASK_LANES]
+    # Reading more than a flag's last write would stall the CPU.
+    mask = (tags(mask_at)[0] if lanes <= 16 else ints(mask_at)[0]) & (1 << lanes) - 1
     if mask == 0:
         return 0
     index = message[bc.BUFFER] + 0
@@ -95,8 +99,7 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
         op, dst, a = instruction[bc.OP], frame + instruction[bc.DST], frame + instruction[bc.A]
         m[bc.CURRENT_LINE] = instruction[bc.LINE]
         if bc.BLOCK <= op <= bc.BLOCK_2D:
-            message, mask = ints(tables + instruction[bc.AUX]), words(frame + instruction[bc.B])[0]
-            stop = _send(m, op, message, a, dst, mask)
+            stop = _send(m, op, ints(tables + instruction[bc.AUX]), a, dst, frame + instruction[bc.B])
         elif op == bc.JUMP_UNLESS:
             if words(a)[0] == 0:
                 pc = code + instruction[bc.AUX]
@@ -150,11 +153,13 @@ def _reset_group(m: Any) -> None:
     for index in range(m[bc.BUFFER_COUNT]):
         buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * index)
         if buffer[bc.KIND] == bc.SHARED_LOCAL:
-            memory, shadow, poison = octets(buffer[bc.ADDRESS]), octets(buffer[bc.SHADOW]), m[bc.POISON]
+            memory, poison = octets(buffer[bc.ADDRESS]), m[bc.POISON]
             for i in range(buffer[bc.SIZE]):
                 memory[i] = poison
-            for i in range(buffer[bc.SHADOW_BYTES]):
-                shadow[i] = 0
+            for plane in range(3):
+                shadow = ints(buffer[bc.SHADOW] + plane * (buffer[bc.SHADOW_BYTES] // 3))
+                for i in range((buffer[bc.SIZE] >> buffer[bc.GRANULE_SHIFT]) + 1):
+                    shadow[i] = 0
     for index in range(m[bc.GROUP_SIZE]):
         thread = _thread(m, index)
         thread[bc.PC], thread[bc.STATUS] = m[bc.CODE], bc.READY

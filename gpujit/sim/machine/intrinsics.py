@@ -18,6 +18,7 @@ from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I8, I16, I32, Emitter, Val
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
 jitted: Final = register_jitable(**JIT_OPTIONS)
+inlined: Final = register_jitable(forceinline=True, **JIT_OPTIONS)  # for the paths that every message takes
 
 UNWRITTEN: Final = 1
 FOREIGN: Final = 2

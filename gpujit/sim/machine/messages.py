@@ -19,6 +19,7 @@ from gpujit.sim.machine.intrinsics import (
     copy_bytes,
     doubles,
     floats,
+    inlined,
     ints,
     jitted,
     octets,
@@ -95,55 +96,84 @@ def _update(m: Any, action: int, memory: int, regs: int, size: int) -> None:
             words(value)[0] = swap_atomically(place, words(value)[0], words(value + bc.SWAP_PLANE)[0])
 
 
-@jitted
-def _claim(owners: int, count: int, tag: int, writes: bool) -> int:
+@inlined
+def _claim(owners: int, count: int, tag: int) -> int:
     """Returns the first granule that another thread owns, or `count`."""
     start = 0
-    while writes and start + CLAIM_WIDTH <= count and claim_if_free(owners + 2 * start, tag):
+    while start + CLAIM_WIDTH <= count and claim_if_free(owners + 2 * start, tag):
         start += CLAIM_WIDTH
     while start < count and (tags(owners)[start] <= bc.EARLIER_TAG or tags(owners)[start] == tag):
-        if writes:
-            tags(owners)[start] = tag
+        tags(owners)[start] = tag
         start += 1
     return start
 
 
 @jitted
-def _access(m: Any, buffer: Any, action: int, offset: int, held_at: int, regs: int, size: int) -> int:
+def _halve_granules(buffer: Any) -> None:
+    """Each stamp of SLM becomes two."""
+    buffer[bc.GRANULE_SHIFT] -= 1
+    for plane in range(3):
+        stamps = ints(buffer[bc.SHADOW] + plane * (buffer[bc.SHADOW_BYTES] // 3))
+        for i in range(buffer[bc.SIZE] >> buffer[bc.GRANULE_SHIFT], 0, -1):
+            stamps[i] = stamps[i >> 1]
+
+
+@inlined
+def _access_slm(m: Any, buffer: Any, action: int, offset: int, regs: int, size: int) -> int:
+    while (offset | size) & (1 << buffer[bc.GRANULE_SHIFT]) - 1:
+        _halve_granules(buffer)
+    shift, memory = buffer[bc.GRANULE_SHIFT], buffer[bc.ADDRESS] + offset
+    shadow, plane = buffer[bc.SHADOW] + 4 * (offset >> shift), buffer[bc.SHADOW_BYTES] // 3
+    if action == bc.LOAD:
+        other = stamp_read(shadow, plane, size >> shift, m[bc.STAMP], m[bc.ORDERED_BELOW])
+        copy_bytes(regs, memory, size)
+    else:
+        other = stamp_write(shadow, plane, size >> shift, m[bc.STAMP], m[bc.ORDERED_BELOW])
+        copy_bytes(memory, regs, size)
+    if other > UNWRITTEN and not buffer[bc.MAY_RACE]:
+        return _stop_at(m, Stop.SLM_RACE.value, offset, other)
+    if other == UNWRITTEN:
+        _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
+    return 0
+
+
+@jitted
+def _poison_racing(m: Any, buffer: Any, offset: int, held_at: int, regs: int, size: int) -> None:
+    """What a load gets of another thread's write depends on timing. Kernels may load it, then drop it."""
+    for i in range(size):
+        owner = tags(buffer[bc.SHADOW])[held_at + i >> buffer[bc.GRANULE_SHIFT]]
+        if owner > bc.EARLIER_TAG and owner != m[bc.TAG] and owner != m[bc.READABLE_TAG]:
+            octets(regs)[i] = m[bc.POISON]
+            _note_stray(m, buffer, offset + i, bc.READ_RACING)
+
+
+@inlined
+def _access_global(m: Any, buffer: Any, action: int, offset: int, held_at: int, regs: int, size: int) -> int:
     """Bytes within the buffer. `held_at` is their offset in its memory, which differs if it has pages."""
-    memory, shift = buffer[bc.ADDRESS] + held_at, buffer[bc.GRANULE_SHIFT]
-    first = held_at >> shift
-    count = ((held_at + size - 1) >> shift) - first + 1
-    if buffer[bc.KIND] == bc.SHARED_LOCAL:
-        shadow, plane = buffer[bc.SHADOW] + 4 * first, buffer[bc.SHADOW_BYTES] // 3
-        if action == bc.LOAD:
-            other = stamp_read(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
-        else:
-            other = stamp_write(shadow, plane, count, m[bc.STAMP], m[bc.ORDERED_BELOW])
-        if other > UNWRITTEN and not buffer[bc.MAY_RACE]:
-            return _stop_at(m, Stop.SLM_RACE.value, offset, other)
-        if other == UNWRITTEN:
-            _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
-    elif buffer[bc.KIND] == bc.OUTPUT:
-        owners = buffer[bc.SHADOW] + 2 * first
-        tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.TAG]
-        found = 0 if action == bc.STORE else survey_owners(owners, count, tag, m[bc.READABLE_TAG])
-        if found == UNWRITTEN and buffer[bc.STARTS_UNDEFINED]:
-            _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
-        if action != bc.LOAD or found == FOREIGN:
-            taken = _claim(owners, count, tag, action != bc.LOAD)
-            if taken < count:
-                return _stop_at(m, Stop.WRITE_RACE.value, ((offset >> shift) + taken) << shift, action)
-            if 0 <= m[bc.WATCHED_ADDRESS] - buffer[bc.BASE] - offset < size:
-                m[bc.WATCHED_THREAD] = m[bc.THREAD]
-                m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
-    elif buffer[bc.KIND] == bc.HOLLOW:
+    if buffer[bc.KIND] == bc.HOLLOW:
         return 0
-    elif action != bc.LOAD:
-        return _stop_at(m, Stop.READ_ONLY.value, offset, action)
+    memory, shift = buffer[bc.ADDRESS] + held_at, buffer[bc.GRANULE_SHIFT]
     if action == bc.LOAD:
         copy_bytes(regs, memory, size)
-    elif action == bc.STORE:
+    if buffer[bc.KIND] != bc.OUTPUT:
+        return 0 if action == bc.LOAD else _stop_at(m, Stop.READ_ONLY.value, offset, action)
+    first = held_at >> shift
+    owners, count = buffer[bc.SHADOW] + 2 * first, ((held_at + size - 1) >> shift) - first + 1
+    tag = bc.ATOMIC_TAG if action > bc.PREFETCH else m[bc.TAG]
+    found = 0 if action == bc.STORE else survey_owners(owners, count, tag, m[bc.READABLE_TAG])
+    if found == UNWRITTEN and buffer[bc.STARTS_UNDEFINED]:
+        _note_stray(m, buffer, offset, bc.READ_UNWRITTEN)
+    if action == bc.LOAD:
+        if found == FOREIGN:
+            _poison_racing(m, buffer, offset, held_at, regs, size)
+        return 0
+    taken, buffer[bc.FREE_BYTES] = _claim(owners, count, tag), 0
+    if taken < count:
+        return _stop_at(m, Stop.WRITE_RACE.value, ((offset >> shift) + taken) << shift, action)
+    if 0 <= m[bc.WATCHED_ADDRESS] - buffer[bc.BASE] - offset < size:
+        m[bc.WATCHED_THREAD] = m[bc.THREAD]
+        m[bc.WATCHED_LINE] = m[bc.CURRENT_LINE]
+    if action == bc.STORE:
         copy_bytes(memory, regs, size)
     else:
         _update(m, action, memory, regs, size)
@@ -178,7 +208,11 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
         for i in range(size):
             octets(regs)[i] = m[bc.POISON]
         regs, offset, end = regs - min(offset, 0), max(offset, 0), min(end, buffer[bc.SIZE])
-    while offset < end and action != bc.PREFETCH:
+    if action == bc.PREFETCH:
+        return 0
+    if buffer[bc.KIND] == bc.SHARED_LOCAL:
+        return _access_slm(m, buffer, action, offset, regs, size)
+    while offset < end:
         held_at, piece = offset, end - offset
         if buffer[bc.HAS_PAGES]:
             number, within = (
@@ -188,24 +222,21 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
             if number < 0:
                 return Stop.OUT_OF_PAGES.value
             held_at, piece = (number << bc.PAGE_SHIFT) + within, min(piece, bc.PAGE_BYTES - within)
-        stop = _access(m, buffer, action, offset, held_at, regs, piece)
+        stop = _access_global(m, buffer, action, offset, held_at, regs, piece)
         if stop:
             return stop
         offset, regs = offset + piece, regs + piece
     return 0
 
 
-@jitted
+@inlined
 def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
     lanes, size = message[bc.MASK_LANES], message[bc.SLOT_BYTES]
     offset = words(where)[0] - buffer[bc.BASE]
     if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, buffer, message, offset):
         return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
-    whole, reads_input = (
-        mask == (1 << lanes) - 1,
-        message[bc.ACTION] == bc.LOAD and buffer[bc.KIND] == bc.INPUT,
-    )
-    if whole and reads_input and 0 <= offset <= buffer[bc.SIZE] - size:
+    whole = mask == (1 << lanes) - 1
+    if whole and message[bc.ACTION] == bc.LOAD and 0 <= offset <= buffer[bc.FREE_BYTES] - size:
         # Kernels read tiles row by row, at strides that the CPU cannot see through an interpreter.
         ahead = buffer[bc.ADDRESS] + offset + _ROWS_AHEAD * (offset - buffer[bc.LAST_OFFSET])
         buffer[bc.LAST_OFFSET] = offset
@@ -223,11 +254,11 @@ def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: i
     return stop
 
 
-@jitted
+@inlined
 def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
     size, stride, action = message[bc.SLOT_BYTES], message[bc.SLOT_STRIDE], message[bc.ACTION]
-    base, last, misaligned = buffer[bc.BASE], buffer[bc.SIZE] - size, message[bc.ALIGNMENT] - 1
-    reads_input, memory = action == bc.LOAD and buffer[bc.KIND] == bc.INPUT, buffer[bc.ADDRESS]
+    base, memory, misaligned = buffer[bc.BASE], buffer[bc.ADDRESS], message[bc.ALIGNMENT] - 1
+    last_free, fills = buffer[bc.FREE_BYTES] - size if action == bc.LOAD else -1, message[bc.FILLS_SLOT]
     addresses, slot = words(where), 0
     while mask >> slot:
         if not mask >> slot & 1:
@@ -236,10 +267,10 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
         offset, payload = addresses[slot] - base, regs + slot * stride
         if offset & misaligned and not _is_aligned_enough(m, buffer, message, offset):
             return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
-        if message[bc.FILLS_SLOT]:
+        if fills:
             ints(payload)[0] = message[bc.SLOT_FILL]
         slot += 1
-        if not (reads_input and 0 <= offset <= last):
+        if not 0 <= offset <= last_free:
             joined = size  # slots that follow each other both in memory and in registers go as one
             while size == stride and mask >> slot & 1 and addresses[slot] - base == offset + joined:
                 slot, joined = slot + 1, joined + size
@@ -255,7 +286,7 @@ def send_scattered(m: Any, buffer: Any, message: Any, where: int, regs: int, mas
     return 0
 
 
-@jitted
+@inlined
 def _broken_rule(message: Any, base: int, header: Any) -> int:
     """An index into RULES_2D, or -1."""
     width, height, pitch = header[2] + 1, header[3] + 1, header[4] + 1
@@ -275,7 +306,7 @@ def _broken_rule(message: Any, base: int, header: Any) -> int:
     return -1 if header[7] == shape else 5
 
 
-@jitted
+@inlined
 def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
     """Moves plain rows; the lowering interleaves or transposes them."""
     header, base = ints(where), words(where)[0] - buffer[bc.BASE]
@@ -296,12 +327,12 @@ def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
             continue
         offset, size = base + (y + top) * pitch + start + left, right - left
         payload += top * row_stride + left
-        inside = 0 <= offset <= buffer[bc.SIZE] - size - (bottom - top - 1) * pitch
-        if inside and action == bc.LOAD and buffer[bc.KIND] == bc.INPUT:
+        reach = size + (bottom - top - 1) * pitch
+        if action == bc.LOAD and 0 <= offset <= buffer[bc.FREE_BYTES] - reach:
             memory = buffer[bc.ADDRESS] + offset
             for row in range(bottom - top):
                 copy_bytes(payload + row * row_stride, memory + row * pitch, size)
-        elif not inside or action != bc.PREFETCH:
+        elif action != bc.PREFETCH or not 0 <= offset <= buffer[bc.SIZE] - reach:
             for row in range(bottom - top):
                 stop = _transfer(m, buffer, action, offset + row * pitch, payload + row * row_stride, size)
                 if stop:

@@ -101,6 +101,9 @@ class Multiplies(Operands):
             return
         simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
 
+        def add(total: Value, src1: Value, src2: Value) -> Value:
+            return self._dot_product(total, *((src2, src1) if signed == "src1" else (src1, src2)))
+
         def one(index: Value) -> None:
             entry = e.at(self.table, index, 24)
             dst, acc, src1, src2 = (self.operand(entry, field) for field in (0, 1, 4, 5))
@@ -114,11 +117,26 @@ class Multiplies(Operands):
                     total = e.load(e.at(acc, acc_moves, offset), I32, width)
                     for d, weight in enumerate(weights):
                         repeated = e.splat(e.load(e.add(e.at(src2, row, 4 * depth), 4 * d), I32), width)
-                        factors = (repeated, weight) if signed == "src1" else (weight, repeated)
-                        total = self._dot_product(total, *factors)
+                        total = add(total, weight, repeated)
                     e.store(e.add(dst, offset), total)
 
-                e.loop(rows, 1, one_row)
+                def two_rows(row: Value) -> None:
+                    offset = e.mul(row, 32)
+                    total = e.load(e.at(acc, acc_moves, offset), I32, 16)
+                    both = e.load(e.add(src2, offset), I32, 16)
+                    for d, weight in enumerate(weights):
+                        repeated = e.shuffle(both, both, [d] * 8 + [8 + d] * 8)
+                        total = add(total, e.shuffle(weight, weight, [*range(8), *range(8)]), repeated)
+                    e.store(e.add(dst, offset), total)
+
+                done = I64(0)
+                if (width, depth, self.features.dot_product) == (
+                    8,
+                    8,
+                    16,
+                ):  # one row would fill half a vector
+                    e.loop(done := e.and_(rows, -2), 2, two_rows)
+                e.loop(e.sub(rows, done), 1, lambda row: one_row(e.add(done, row)))
 
             e.loop(simd, width, columns)
 
