@@ -245,7 +245,9 @@ class WeightedProblem(_Problem):
     def tensors(self) -> dict[str, TensorSpec]:
         src_dims, dst_dims = ("mb", "ic", *self._spatial("i")), ("mb", "oc", *self._spatial("o"))
         wei_dims = ("g", "oc", "ic", *self._spatial("k"))[-len(self.wei_shape) :]
-        bias = {"bia": TensorSpec((self.oc,), ("oc",), self.bia_type)} if self.bia_type else {}
+        # Backward by data has a bias only on behalf of a deconvolution, and adds it to src.
+        size, dim = (self.ic, "ic") if self.direction.is_backward_data else (self.oc, "oc")
+        bias = {"bia": TensorSpec((size,), (dim,), self.bia_type)} if self.bia_type else {}
         return {
             "src": TensorSpec(self.src_shape, src_dims, self.src_type, self.src_tag, self.src_strides),
             "wei": TensorSpec(self.wei_shape, wei_dims, self.wei_type, self.wei_tag, self.wei_strides),
