@@ -23,7 +23,8 @@ from harness.execute.judge import Judge
 from harness.execute.verdict import Verdict
 from harness.onednn.recording import Address, Copy, Fill, Launch, RecordedPrimitive, Step
 from harness.onednn.releases import version_number
-from harness.reference import Tensors, output_types
+from harness.reference import output_types
+from harness.reference.patterns import Inputs
 from harness.status import Status
 
 _SUMS_IN_F32_SINCE: Final = (3, 13)
@@ -44,7 +45,7 @@ class PrimitiveWitness:
     def buffer_name(self, tensor: str) -> str:
         return tensor
 
-    def simulation(self, inputs: Tensors) -> MachineSimulation:
+    def simulation(self, inputs: Inputs) -> MachineSimulation:
         return MachineSimulation(
             self.steps, {name: self._buffer(name, inputs) for name in self.primitive.sizes}
         )
@@ -54,7 +55,7 @@ class PrimitiveWitness:
         steps = [step for step in self.primitive.steps if not _is_opencl_c(step)]
         return [_translate(step, self.primitive.gpu.arch) for step in steps]
 
-    def _buffer(self, name: str, inputs: Tensors) -> Buffer:
+    def _buffer(self, name: str, inputs: Inputs) -> Buffer:
         described, is_written = self.primitive.tensors.get(name), name in self.problem.outputs
         if described is None or (is_written and name not in self.outputs):
             return Buffer.scratch(self.primitive.sizes[name])

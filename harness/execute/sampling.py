@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from gpujit.problem import Problem, WeightedProblem
+from gpujit.problem import ConvProblem, DeconvProblem, Problem
 from gpujit.sim import BaseSimulation, Outcome
 from gpujit.sim.paged_memory import element_offsets, elements_at
 from gpujit.sim.sampling import CannotSample, Sample, Sampler
@@ -63,7 +63,10 @@ class SampleCheck:
         with timed(self.seconds, "simulation"):
             sampler = Sampler(simulation, _whole_bytes(self.room), max_bytes)
             groups = choose_groups(sampler, self.seed)
-        if isinstance(self.problem, WeightedProblem) and self.problem.direction.is_backward_weights:
+        if (
+            isinstance(self.problem, ConvProblem | DeconvProblem)
+            and self.problem.direction.is_backward_weights
+        ):
             verdict, unit = self._check_products(self.problem, sampler, groups), "products"
         else:
             verdict, unit = self._check_outputs(sampler, groups, any_noise), "outputs"
@@ -134,13 +137,16 @@ class SampleCheck:
         last = tensor.byte_offset(tuple(size - 1 for size in tensor.shape))
         return len(offsets) > 0 and offsets[0] < WRAP and offsets[-1] // WRAP >= last // WRAP
 
-    def _check_products(self, problem: WeightedProblem, sampler: Sampler, groups: list[int]) -> Verdict:
+    def _check_products(
+        self, problem: ConvProblem | DeconvProblem, sampler: Sampler, groups: list[int]
+    ) -> Verdict:
         """Every gradient of a weight sums over all the images, so no sample can complete one.
 
         Each group runs alone instead, on a gradient of dst that is zero but for one element in each channel.
         Every output is then either a single product, or zero if that product is another group's.
         """
-        rng, notes, products, telling = np.random.default_rng(self.seed), [], 0, 0
+        rng, products, telling = np.random.default_rng(self.seed), 0, 0
+        notes: list[str] = []
         for group in groups:
             with timed(self.seconds, "filling"):
                 sample, probes = self._probed_sample(sampler, group, rng)

@@ -8,7 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from gpujit.problem import PoolProblem, Problem, WeightedProblem
+from gpujit.problem import ConvProblem, DeconvProblem, PoolProblem, Problem
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes
 from harness.reference.patterns import Inputs, Values, values_at, whole
@@ -32,7 +32,9 @@ def outputs_at(problem: Problem, inputs: Inputs, coordinates: Array) -> Array:
     return values
 
 
-def weight_gradients_of(problem: WeightedProblem, inputs: Inputs, elements: Array) -> dict[str, Array]:
+def weight_gradients_of(
+    problem: ConvProblem | DeconvProblem, inputs: Inputs, elements: Array
+) -> dict[str, Array]:
     """If the gradient of dst is zero but at these elements, of which no two are in one channel."""
     channels = elements[:, 1]
     values = values_at(inputs["dst"], elements.T).astype(np.float64)
@@ -85,7 +87,7 @@ def _pooled(problem: PoolProblem, src: Values, coordinates: Array) -> Array:
     return values
 
 
-def _summed(problem: WeightedProblem, inputs: Inputs, coordinates: Array) -> Array:
+def _summed(problem: ConvProblem | DeconvProblem, inputs: Inputs, coordinates: Array) -> Array:
     """Group by group, as a product of the pixels and the channels that occur among the outputs."""
     (output,) = problem.outputs
     of_dst, shape = output == "dst", problem.tensors[output].shape
@@ -101,7 +103,8 @@ def _summed(problem: WeightedProblem, inputs: Inputs, coordinates: Array) -> Arr
     groups, channels = np.divmod(coordinates[:, 1], wei.shape[1])
     pixels = np.ravel_multi_index(np.delete(coordinates, 1, axis=1).T, (shape[0], *shape[2:]))
     order = np.argsort(groups, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+    rows_by_group: list[Array] = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    for rows in rows_by_group:
         group = groups[rows[0]]
         _, firsts, pixel_of_row = np.unique(pixels[rows], return_index=True, return_inverse=True)
         wanted, channel_of_row = np.unique(channels[rows], return_inverse=True)
