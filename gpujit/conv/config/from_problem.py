@@ -221,7 +221,7 @@ def _tensor(conv: Conv, name: str, tags: Tags, given: Layout | None) -> Tensor:
 def _bias(conv: Conv) -> Tensor | None:
     if (type_ := conv.original.bia_type) is None:
         return None
-    user = tag_layout(type_, [conv.original.ic if conv.is_bwd_d else conv.original.oc], "a")
+    user = tag_layout(type_, conv.original.tensors["bia"].shape, "a")
     compute = user.retype(F32) if conv.is_bwd_w and _is_summed_as_f32(type_) else user
     return _with_normalized(conv, "bia", compute, user, Tags("a", "a"), None)
 
