@@ -1,9 +1,4 @@
-"""The process in which one oneDNN library drives one stand-in GPU.
-
-It is sent the library and the GPU, and answers with the library's version. For each `Request` it then
-sends the name of the implementation, if it gets so far, and an `Answer`. An `UnknownCall` may come at any
-time. oneDNN prints to standard output.
-"""
+"""The process in which one oneDNN library drives one stand-in GPU. Its standard input carries `messages`."""
 
 from __future__ import annotations
 
@@ -12,14 +7,12 @@ import os
 import resource
 import signal
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_void_p
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final
 
-from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS
 from gpujit.problem import Primitive, Problem
 from harness.onednn.binding import Engine, LibraryError, Scope
@@ -28,6 +21,7 @@ from harness.onednn.device import Device
 from harness.onednn.driver import Driver
 from harness.onednn.enums import GPU, Arg, Outcome, Query
 from harness.onednn.errors import CreationFailed, OpenClC, PrimitiveError, Refused, UnknownCall
+from harness.onednn.messages import Answer, Request, Setup
 from harness.onednn.recording import DeviceTensor, Launch, RecordedPrimitive, Step
 
 _GENERATED: Final = "jit:ir"  # in the name of every implementation that generates its kernel
@@ -36,17 +30,6 @@ _SET_PARENT_DEATH_SIGNAL: Final = 1
 # A generator that runs away is stopped before it fills the machine's memory or disk.
 _LIMITS: Final = {resource.RLIMIT_DATA: 4 << 30, resource.RLIMIT_FSIZE: 1 << 30, resource.RLIMIT_CORE: 0}
 _LIBC: Final = ctypes.CDLL(None)
-
-
-class Request(NamedTuple):
-    problem: Problem
-    cfg: str
-    host_scalars: Mapping[str, bytes]  # by the name of the input
-
-
-class Answer(NamedTuple):
-    result: RecordedPrimitive | PrimitiveError | RuntimeError
-    log_bytes: int | None = None  # how much of the output is about this primitive; None for all
 
 
 def main() -> None:
@@ -62,7 +45,7 @@ def main() -> None:
 
 def _serve(parent: Connection) -> None:
     try:
-        host = _Host(parent.send, *parent.recv())
+        host = _Host(parent.send, parent.recv())
     except (LibraryError, OSError) as error:
         parent.send(error)
         return
@@ -76,12 +59,12 @@ def _serve(parent: Connection) -> None:
 class _Host:
     """Plays the application."""
 
-    def __init__(self, tell: Callable[[object], None], path: Path, runtime: Sequence[Path], gpu: Gpu) -> None:
-        self.tell, self.gpu, self.device = tell, gpu, Device(gpu)
+    def __init__(self, tell: Callable[[object], None], setup: Setup) -> None:
+        self.tell, self.gpu, self.device = tell, setup.gpu, Device(setup.gpu)
         self.driver = Driver(self.device, lambda reason: tell(UnknownCall(reason)))
-        for dependency in runtime:
+        for dependency in setup.runtime:
             ctypes.CDLL(str(dependency))
-        self.engine = Engine(path, GPU)
+        self.engine = Engine(setup.library, GPU)
 
     def answer(self, request: Request) -> Answer:
         os.putenv("cfg", request.cfg)

@@ -10,9 +10,10 @@ from typing import Final
 from gpujit.hw import Arch, Gpu
 from gpujit.problem import Problem, Quantization
 from harness.onednn.binding import LibraryError
-from harness.onednn.child import Request
 from harness.onednn.errors import Crashed, CreationFailed, Refused
-from harness.onednn.process import Library, Process
+from harness.onednn.library import Library
+from harness.onednn.messages import Request
+from harness.onednn.process import Process
 from harness.onednn.recording import RecordedPrimitive
 from harness.onednn.releases import version_number
 
@@ -67,7 +68,10 @@ def _take(library: Library, gpu: Gpu) -> Process:
     try:
         return Process(library, gpu)
     except LibraryError as error:
-        raise CreationFailed(f"oneDNN {library.which} cannot start on {gpu.name}: {error}") from None
+        reason = f"oneDNN {library.which} cannot start on {gpu.name}: {error}"
+        if library.runtime:
+            reason += f"; if a file is damaged, delete {library.path.parents[1]} to fetch it again"
+        raise CreationFailed(reason) from None
 
 
 def _keep(library: Library, gpu: Gpu, process: Process) -> None:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Final
 
 from gpujit.hw import Gpu
 from harness.onednn.binding import LibraryError
-from harness.onednn.child import Answer, Request
-from harness.onednn.errors import Crashed, CreationFailed, Hung, OpenClC, PrimitiveError, Refused
+from harness.onednn.errors import Crashed, Hung, PrimitiveError
+from harness.onednn.library import Library
+from harness.onednn.messages import Answer, Request, Setup
+from harness.onednn.output import explained, header_of, last_words
 from harness.onednn.recording import RecordedPrimitive
 
 VERBOSE_SETTING: Final = "profile,debuginfo=200"
@@ -26,23 +27,7 @@ _INHERITED: Final = ("PYTHONHOME", "TMPDIR")
 _START: Final = "import sys; sys.path.append(sys.argv[1]); from harness.onednn.child import main; main()"
 _ROOT: Final = Path(__file__).resolve().parents[2]
 _LOADING_SECONDS: Final = 120
-_MAX_QUOTED: Final = 300
-_GENERATOR_ERROR: Final = ",primitive,error,gpu,"
-_DECLINING_LINE: Final = re.compile(r",create:check,|,create:dispatch,(?!reorder).*/jit")
-_SOURCE_PLACE: Final = re.compile(r"\S+:\d+")
-_HEADER_LINE: Final = re.compile(r"^onednn_verbose,(?:v\d+,)?(?:\w+,)?info,.*\n", re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True)
-class Library:
-    """A build of oneDNN with a GPU engine, ready to load."""
-
-    which: str  # names it from any folder: a release in full, or an absolute path
-    path: Path
-    version: str
-    identity: str  # changes whenever the content does
-    is_developer_build: bool = False  # only these print their IR and obey `cfg`
-    runtime: tuple[Path, ...] = ()  # to load first, in this order
+_LOG_OF_A_HANG: Final = 16 << 20  # bytes; a loop may print without end
 
 
 class Process:
@@ -69,10 +54,10 @@ class Process:
 
     def _load(self, gpu: Gpu) -> str:
         try:
-            self._send((self.library.path, self.library.runtime, gpu))
+            self._send(Setup(self.library.path, self.library.runtime, gpu))
             version: str | Exception = self._receive(time.monotonic() + _LOADING_SECONDS)
         except (EOFError, TimeoutError):
-            raise LibraryError(f"loading ended with {self._end()}: {_last_line(self._printed())}") from None
+            raise LibraryError(f"loading ended with {self._end()}: {last_words(self._printed())}") from None
         if isinstance(version, Exception):
             raise LibraryError(str(version))
         self._take_log()
@@ -98,11 +83,7 @@ class Process:
             return replace(result, log=log)
         if not isinstance(result, PrimitiveError):
             raise result
-        if isinstance(result, OpenClC | Refused) and _GENERATOR_ERROR in output:
-            # Otherwise a generator that failed on every problem would leave a run of skips.
-            result = CreationFailed(f"the generator fails, so {result}")
-        if why := _explanation(result, output):
-            result.reason += f": {why[:_MAX_QUOTED]}"
+        result = explained(result, output)
         result.implementation, result.version, result.log = implementation, self.version, log
         raise result
 
@@ -122,7 +103,7 @@ class Process:
         if isinstance(message, Answer):
             return implementation, message
         self._end()
-        return implementation, Answer(message)
+        return implementation, Answer(message, _LOG_OF_A_HANG)
 
     def stop(self) -> None:
         if self.is_alive:
@@ -158,7 +139,7 @@ class Process:
 
     def _printed(self, size: int | None = None) -> str:
         self._output.seek(0)
-        return self._output.readall()[:size].decode(errors="replace")
+        return self._output.read(-1 if size is None else size).decode(errors="replace")
 
     def _take_log(self, size: int | None = None) -> str:
         """oneDNN prints its header once in a process, and each log needs it."""
@@ -167,7 +148,7 @@ class Process:
         self._output.truncate()
         if self._header:
             return self._header + text
-        self._header = "".join(_HEADER_LINE.findall(text))
+        self._header = header_of(text)
         return text
 
 
@@ -181,22 +162,3 @@ def _environment(library: Library) -> dict[str, str]:
         "ONEAPI_DEVICE_SELECTOR": "opencl:gpu",
         "ONEDNN_VERBOSE": VERBOSE_SETTING if library.is_developer_build else _REASONS_ONLY,
     }
-
-
-def _explanation(error: PrimitiveError, output: str) -> str:
-    """oneDNN's own words. Its verbose lines end with a message and a place in its source."""
-    lines = output.splitlines()
-    if isinstance(error, Refused | OpenClC):
-        wanted = [line for line in lines if _DECLINING_LINE.search(line)][:1]
-    else:
-        wanted = [line for line in lines if ",error," in line][-1:]
-    if wanted:
-        *_, message, place = wanted[0].split(",")
-        return f"{message.strip()} ({place})" if _SOURCE_PLACE.fullmatch(place) else place
-    return _last_line(output) if isinstance(error, Crashed) else ""
-
-
-def _last_line(output: str) -> str:
-    """That is not oneDNN's usual chatter."""
-    lines = [line for line in output.splitlines() if line.strip() and not line.startswith(("onednn_", "["))]
-    return " ".join(lines[-1].split()) if lines else "no message"

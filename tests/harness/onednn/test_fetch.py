@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.errors import InputError
-from harness.onednn import fetch, find_library, library, releases
+from harness.onednn import fetch, find_library, releases
 from harness.onednn.releases import Release, Runtime, Wheel, find_release
 
 RUNTIME = Runtime("runtime", (Wheel("tbb", "1.0", 2, ("libtbb.so.12",)),))
@@ -98,4 +98,4 @@ def test_the_error_says_what_to_do_with_no_cache(index, tmp_path):
 def test_the_error_says_what_to_do_on_another_platform(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
     with pytest.raises(InputError, match=r"(?s)needs x86-64 Linux.*container"):
-        library.find_library("3.13")
+        find_library("3.13")
