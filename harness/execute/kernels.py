@@ -50,8 +50,9 @@ class ResultCheck:
         seed: int = 0,
         libdnnl: str | Path | None = None,
         memory: int | None = None,
+        codegen_faults: bool = True,
     ) -> None:
-        self.problem, self.kernel = problem, kernel
+        self.problem, self.kernel, self.codegen_faults = problem, kernel, codegen_faults
         self.judge = Judge(problem, threads=threads, seed=seed, libdnnl=libdnnl, memory=memory)
 
     def run(self, body: Stmt, final: bool | None = None) -> Verdict:
@@ -70,7 +71,14 @@ class ResultCheck:
         return KernelWitness(self.problem, self.kernel, partial(self._simulate, body, final))
 
     def _simulate(self, body: Stmt, final: bool, bindings: Bindings) -> Simulation:
-        return Simulation(body, self.kernel.launch, bindings.buffers, bindings.scalars, final)
+        return Simulation(
+            body,
+            self.kernel.launch,
+            bindings.buffers,
+            bindings.scalars,
+            final,
+            codegen_faults=self.codegen_faults,
+        )
 
 
 def check_results(
@@ -82,9 +90,21 @@ def check_results(
     seed: int = 0,
     libdnnl: str | Path | None = None,
     memory: int | None = None,
+    codegen_faults: bool = True,
 ) -> Verdict:
-    """Simulate the final kernel, or each of `stages` up to the first that fails, against the reference."""
-    check = ResultCheck(problem, kernel, threads=threads, seed=seed, libdnnl=libdnnl, memory=memory)
+    """Simulate the final kernel, or each of `stages` up to the first that fails, against the reference.
+
+    `codegen_faults` adds the known faults of oneDNN's code generator, for where its own code is not run.
+    """
+    check = ResultCheck(
+        problem,
+        kernel,
+        threads=threads,
+        seed=seed,
+        libdnnl=libdnnl,
+        memory=memory,
+        codegen_faults=codegen_faults,
+    )
     bodies = [stage.body for stage in stages] if stages else [kernel.body]
     for index, body in enumerate(bodies):
         if index == 0 or body is not bodies[index - 1]:

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from harness.logs.kernel_log import KernelLog
 
-_MEMORY: Final = re.compile(r"[, ](?:diff_)?(src|wei|bia|dst)[:_]\w+:\w*:blocked:(\w+):([\dx]*)([^ ,]*)")
+_MEMORY: Final = re.compile(r"[, ](?:diff_)?(src|wei|dst)[:_]\w+:\w*:blocked:(\w+):([\dx]*)([^ ,]*)")
 
 
 class Memory(NamedTuple):

@@ -3,12 +3,14 @@
 import lzma
 import re
 from functools import cache
+from pathlib import Path
 
 from gpujit.ir.printer import strip_annotations
 from harness.logs.catalog import BUNDLED_REFERENCES, find_logs
 from harness.sweep.cases import log_cases
 from harness.sweep.check import check_case
 
+DATA = Path(__file__).parents[1] / "harness/logs/data"
 POOL = "pool-0162"
 AVERAGE_POOL = "pool-0348"
 CONV = "conv-fwd-0006"

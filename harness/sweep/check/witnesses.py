@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from gpujit.errors import Unimplemented
 from gpujit.hw import find_gpu
+from gpujit.ir.parser import parse_stmt
 from gpujit.kernel import Kernel, Stage
 from gpujit.stages import FINAL_STAGE, find_stage, stage_labels
 from harness.compare.consistency import find_contradiction
-from harness.execute import Verdict, check_primitive, check_results
+from harness.execute import Judge, Verdict, check_primitive, check_results
+from harness.execute.listing import check_listing
 from harness.logs.kernel_log import KernelLog
 from harness.logs.pairing.recovery import paired
 from harness.logs.reader import live_log
-from harness.logs.recorded_kernel import kernel_from_log, stages_from_log
+from harness.logs.recorded_kernel import host_side, stages_from_log
 from harness.onednn import Library, PrimitiveError, create_primitive
 from harness.status import Status
 from harness.sweep.check import kernels
@@ -29,14 +33,18 @@ def run_ours(checking: Checking, kernel: Kernel, facts: KernelFacts) -> Iterator
 
 
 def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> Iterator[Observation]:
-    """With `describe`, the result's digest and features are this kernel's."""
+    """Its IR and its assembly must both be right. With `describe`, the result has its features."""
+    wanted = checking.case.stage
+    assembly = log.assembly if wanted in ("", "all") else None
     try:
         with checking.timed("parsing"):
             log = paired(log)
-            kernel = kernel_from_log(log, checking.problem)
-            stages = _stages(log, kernel, checking.case.stage)
+            yield from map(Note, log.notes)
+            host = host_side(log, checking.problem)
+            kernel = yield from _parsed(log, host, is_needed=assembly is None)
+            stages = _stages(log, kernel, wanted) if kernel else None
     except LookupError:
-        yield Judgement(Witness.CASE, Status.SKIPPED, f"this kernel has no stage '{checking.case.stage}'")
+        yield Judgement(Witness.CASE, Status.SKIPPED, f"this kernel has no stage '{wanted}'")
         return
     except BUILD_ERRORS as error:
         yield judgement_of_error(Witness.ONEDNN, error)
@@ -44,18 +52,34 @@ def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> It
     except ValueError as error:  # in the IR or in the configuration
         yield Judgement(Witness.CASE, Status.FAILED, str(error), "garbled log")
         return
-    yield from map(Note, log.notes)
-    if contradiction := find_contradiction(log, kernel):
-        yield Judgement(
-            Witness.CASE, Status.FAILED, contradiction.reason, "contradictory log", contradiction.where
-        )
-    facts = kernels.kernel_facts(kernel, log.body)
+    if found := find_contradiction(log, host):
+        yield Judgement(Witness.CASE, Status.FAILED, found.reason, "contradictory log", found.where)
+    facts = kernels.kernel_facts(kernel or host, log.body)
     if describe:
         yield facts
-    verdict = check_results(checking.problem, kernel, stages=stages, **_options(checking))
-    yield from _observations(
-        checking, Witness.ONEDNN, verdict, kernels.digest_of_launch(kernel, facts), stages
-    )
+    identity, options, of_ir = kernels.digest_of_launch(host, facts), _options(checking), None
+    if kernel:
+        of_ir = check_results(checking.problem, kernel, stages=stages, codegen_faults=not assembly, **options)
+        yield from _observations(checking, Witness.ONEDNN, of_ir, identity, stages)
+    if assembly:
+        verdict = check_listing(Judge(checking.problem, **options), host, assembly.text, log.body)
+        if of_ir and verdict.fingerprint and verdict.fingerprint == of_ir.fingerprint:
+            yield Note("the assembly fails as the IR does")  # one fault is one failure
+        else:
+            yield from _observations(checking, Witness.ONEDNN, verdict, identity)
+    elif log.stages and not wanted:
+        yield Note("the log lists no assembly, so only its IR was run")
+
+
+def _parsed(log: KernelLog, host: Kernel, is_needed: bool) -> Generator[Observation, None, Kernel | None]:
+    """None where the log omits a fact of its IR, and the assembly can give the verdict."""
+    try:
+        return replace(host, body=parse_stmt(log.body))
+    except Unimplemented as lack:
+        if is_needed:
+            raise
+        yield Note(f"only the assembly was run, since {lack}")
+        return None
 
 
 def _stages(log: KernelLog, kernel: Kernel, wanted: str) -> list[Stage] | None:

@@ -2,7 +2,6 @@
 
 import random
 import re
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +15,7 @@ from harness.sweep.check import check_case
 from tests.support.logs import (
     AVERAGE_POOL,
     CONV,
+    DATA,
     NESTED,
     POOL,
     V2,
@@ -133,6 +133,7 @@ def test_no_other_mode_passes_it_either(tmp_path, name, old, new):
     [replayed], [by_pass] = results(Mode.REPLAY, after), results(Mode.PER_PASS, after)
 
     assert (against.structure, replayed.status) == ("diverged", "FAILED")
+    assert replayed.kind != "internal error"
     assert by_pass.failed or name == CLEARED  # no pass decides what is cleared
 
 
@@ -154,7 +155,7 @@ def test_a_header_that_contradicts_its_log_fails(tmp_path, old, new):
 
 
 def test_an_override_is_never_inferred_but_can_be_stated():
-    path = Path(__file__).with_name("other-buffering.log.xz")
+    path = DATA / "other-buffering.log.xz"
 
     [unstated] = results(Mode.DIFF, path)
     hinted = re.search(r"--cfg '?([^']*)", unstated.reason)[1]
