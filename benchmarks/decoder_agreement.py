@@ -125,10 +125,11 @@ def main(problems: int, seed: int, libraries: tuple[str, ...]) -> None:
         for gpu in GPUS.values():
             seed += 1
             for primitive in primitives(find_library(which), gpu, problems, seed):
-                lines = list(compare_listings(primitive, counts[gpu.name]))
+                lines: list[str] = []
                 for elf in {launch.elf for launch in primitive.launches if launch.elf} - seen:
                     seen.add(elf)
                     lines += compare_binary(elf, gpu.arch, counts[gpu.name])
+                lines += compare_listings(primitive, counts[gpu.name])
                 for line in lines:
                     print(f"{which} on {gpu.name}: {line}")
     counts["all"] = sum(counts.values(), Counter())
