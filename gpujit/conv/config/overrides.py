@@ -20,6 +20,7 @@ from gpujit.conv.config.fields import (
 )
 from gpujit.conv.problem import GEMM_DIMS
 from gpujit.errors import BadConfig
+from gpujit.hw import DEVICES
 from gpujit.ir.layout import parse_sizes
 from gpujit.kernel import WalkOrder
 
@@ -149,7 +150,7 @@ _KEYS: Final[dict[str, tuple[str, Callable[[str], object]]]] = {
     "T": ("tg", _blocks),
     "i": ("iter", _blocks),
     "u": ("unroll", _blocks),
-    "regs": ("regs", _one_of(128, 256, 512)),
+    "regs": ("regs", _one_of(*sorted({gpu.max_regs for gpu in DEVICES.values()}))),
     "simd": ("simd", _one_of(8, 16, 32)),
     "fma": ("fma", _member(Fma)),
     "P": ("pipeline", _pipeline),
