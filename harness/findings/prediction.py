@@ -7,15 +7,16 @@ inputs, then it has the faults of our kernel and no other that changes a result.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 from typing import Final
 
 import numpy as np
 
 from gpujit.compile import legal_tilings
 from gpujit.errors import BadConfig, Declined, Unimplemented
-from gpujit.sim import Fault, Kind, Simulation
+from gpujit.sim import BaseSimulation, Fault, Kind
 from harness.compare.structure import Structure, compare_structure
 from harness.execute import Verdict, Witness
 from harness.execute.thresholds import Thresholds
@@ -24,6 +25,7 @@ from harness.reference import Tensors
 from harness.status import Status
 from harness.trials.makers import our_trial
 from harness.trials.trial import CODE_GENERATOR, Trial
+from harness.trials.variant import Variant
 
 _GUESSED_TILINGS: Final = 4
 _STOP_A_RUN: Final = (Kind.MISALIGNED, Kind.SLM_RACE)  # although the rest of it could be checked
@@ -35,13 +37,17 @@ def twins_of(trial: Trial) -> Iterator[Trial]:
     if trial.log and trial.log.tiling:
         yield our_trial(bench, replace(variant, gpu=trial.log.device, cfg=trial.log.cfg))
         return
-    yield (first := our_trial(bench, variant))
-    try:
-        for cfg in islice(legal_tilings(variant.problem, variant.gpu), _GUESSED_TILINGS):
-            if cfg != first.variant.cfg:
-                yield our_trial(bench, replace(variant, cfg=cfg))
-    except (BadConfig, Declined, Unimplemented):
-        return
+    first = our_trial(bench, variant)
+    yield first
+    for cfg in islice(_other_tilings(first.variant), _GUESSED_TILINGS - 1):
+        yield our_trial(bench, replace(variant, cfg=cfg))
+
+
+def _other_tilings(variant: Variant) -> Iterator[str]:
+    if cuts := variant.settings.get("cuts"):  # oneDNN runs out of registers no later than we do
+        yield from (f"cuts={more}" for more in count(int(cuts) + 1))
+    with suppress(BadConfig, Declined, Unimplemented):
+        yield from (cfg for cfg in legal_tilings(variant.problem, variant.gpu) if cfg != variant.cfg)
 
 
 def predicts(twin: Trial, trial: Trial) -> bool:
@@ -119,7 +125,7 @@ class _Excused:
     def buffer_name(self, tensor: str) -> str:
         return self.witness.buffer_name(tensor)
 
-    def simulation(self, inputs: Tensors) -> Simulation:
+    def simulation(self, inputs: Tensors) -> BaseSimulation:
         simulation, site = self.witness.simulation(inputs), self.verdict.site
         if site is not None:  # it is a fault that the simulator found
             simulation.waive(Kind(self.verdict.kind), site.buffer)

@@ -8,16 +8,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Final, TypeAlias
 
-from harness.triage.variants import (
-    Knob,
-    Variant,
-    shape_knobs,
-    simplifications,
-    size_of,
-    stripped_to,
-    tiling_knobs,
-    traits_of,
-)
+from harness.trials.knobs import Knob, shape_knobs, size_of, tiling_knobs
+from harness.trials.traits import simplifications, traits_of
+from harness.trials.variant import Variant
 
 _MAX_HINTS: Final = 4
 _CHEAP_FLOPS: Final = 30_000_000  # below this, building a kernel costs more than running it
@@ -106,7 +99,7 @@ class _Shrinker:
 
     def follow(self, hints: Sequence[frozenset[str]]) -> None:
         for hint in [hint for hint in hints if hint <= traits_of(self.best)][:_MAX_HINTS]:
-            if self._try(stripped_to(self.best, hint), "") is Outcome.SAME:
+            if self._try(_stripped_to(self.best, hint), "") is Outcome.SAME:
                 break
         self.neighbours.clear()  # none is a single step away
 
@@ -158,14 +151,17 @@ class _Shrinker:
         """SAME only if it is now the best. Many faults depend on the tiling, so keep all of it that fits."""
         if (checked := candidate.checked()) is None or checked == self.best:
             return Outcome.NO_ANSWER
-        refitted = [checked.without("l")] if "l" in checked.settings else []
-        choices = [checked] * (self.keeps_loops or not refitted) + [*refitted, checked.untiled()]
+        choices = [checked.untiled()]
+        if "l" in checked.settings:
+            choices.insert(0, checked.without("l"))
+        if self.keeps_loops or "l" not in checked.settings:
+            choices.insert(0, checked)
         for variant in choices:
             outcome, built = self._ask(variant)
             if outcome is not Outcome.NO_ANSWER:
                 break
         if outcome is Outcome.PASSES:
-            self.neighbours.setdefault(built, change + ", tiled anew" * (variant != choices[0]))
+            self.neighbours.setdefault(built, change if variant == choices[0] else f"{change}, tiled anew")
         if outcome is not Outcome.SAME:
             return outcome
         if size_of(built) >= size_of(self.best):
@@ -180,6 +176,16 @@ class _Shrinker:
                 raise _OutOfTime
             self.known[variant] = self.oracle(variant)
         return self.known[variant]
+
+
+def _stripped_to(variant: Variant, kept: frozenset[str]) -> Variant:
+    """With as few traits as it can have beside `kept`."""
+    size = size_of(variant)
+    for trait, step in simplifications(variant):
+        simpler = None if trait in kept else step.checked()
+        if simpler and size_of(simpler) < size and kept <= traits_of(simpler):
+            return _stripped_to(simpler, kept)
+    return variant
 
 
 def _ladder(least: int, below: int) -> list[int]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, Final, NamedTuple
 
 from gpujit.ir.layout import parse_sizes
 from gpujit.problem import PoolProblem, Primitive, WeightedProblem
+from harness.trials.steps import Count, steps_of
 from harness.trials.traits import simplifications
 from harness.trials.variant import Variant
 
@@ -26,7 +28,7 @@ def size_of(variant: Variant) -> tuple[int, ...]:
     return (
         sum(1 for _ in simplifications(variant)),
         problem.flops,
-        prod(problem.dst_shape),
+        prod((*problem.dst_shape[:2], *(axis.output for axis in problem.windows))),
         sum(knob.value for knob in shape_knobs(variant)),
         sum(knob.value - 1 for knob in tiling_knobs(variant)),
         prod(size for _, size in parse_sizes(variant.settings.get("i", ""))),
@@ -40,11 +42,16 @@ def shape_knobs(variant: Variant) -> Iterator[Knob]:
     def along(index: int, field: str, sign: int = 1) -> Callable[[int], Variant]:
         return lambda value: variant.with_window(index, **{field: sign * value})
 
+    def recounted(count: Count, value: int) -> Variant:
+        return replace(variant, problem=count.changed(value))
+
+    positions, covered = "io" if problem.is_transposed else "oi"
     letters = "dhw"[-len(problem.axes) :]
     yield Knob("mb", problem.mb, 1, lambda value: variant.having(mb=value))
     for index, axis in enumerate(problem.windows):
-        yield Knob(f"positions along {letters[index]}", axis.output, 1, along(index, "output"))
-    yield from _CHANNEL_KNOBS[problem.primitive](variant, problem)
+        yield Knob(positions + letters[index], axis.output, 1, along(index, "output"))
+    for count in steps_of(problem).counts(problem):
+        yield Knob(count.name, count.value, 1, partial(recounted, count))
     for index, (letter, axis) in enumerate(zip(letters, problem.windows, strict=True)):
         yield Knob(f"k{letter}", axis.kernel, 1, along(index, "kernel"))
         yield Knob(f"s{letter}", axis.stride, 1, along(index, "stride"))
@@ -53,27 +60,7 @@ def shape_knobs(variant: Variant) -> Iterator[Knob]:
         if axis.right_padding >= 0:
             yield Knob(f"right padding of {letter}", axis.right_padding, 0, along(index, "right_padding"))
         else:
-            yield Knob(f"unread end of {letter}", -axis.right_padding, 0, along(index, "right_padding", -1))
-
-
-def _pooled_channels(variant: Variant, problem: PoolProblem) -> Iterator[Knob]:
-    yield Knob("ic", problem.ic, 1, lambda value: variant.having(ic=value))
-
-
-def _grouped_channels(variant: Variant, problem: WeightedProblem) -> Iterator[Knob]:
-    groups = problem.groups
-    suffix = " in a group" if groups > 1 else ""
-    yield Knob("g", groups, 1, variant.with_groups)
-    yield Knob(f"oc{suffix}", problem.oc // groups, 1, lambda value: variant.having(oc=value * groups))
-    yield Knob(f"ic{suffix}", problem.ic // groups, 1, lambda value: variant.having(ic=value * groups))
-
-
-_CHANNEL_KNOBS: Final[dict[Primitive, Callable[[Variant, Any], Iterator[Knob]]]] = {
-    Primitive.CONV: _grouped_channels,
-    Primitive.CONV_V2: _grouped_channels,
-    Primitive.DECONV: _grouped_channels,
-    Primitive.POOL: _pooled_channels,
-}
+            yield Knob(f"unread end of {covered}{letter}", -axis.right_padding, 0, along(index, "right_padding", -1))
 
 
 def tiling_knobs(variant: Variant) -> Iterator[Knob]:

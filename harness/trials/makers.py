@@ -64,6 +64,7 @@ def trial_of_kernel(bench: Bench, variant: Variant, kernel: Kernel, edits: Seque
 def logged_trial(bench: Bench, variant: Variant, log: KernelLog) -> Trial:
     """Of the log's IR."""
     try:
+        log = paired(log)
         kernel = kernel_from_log(log, variant.problem)
     except (ParseError, Unimplemented, ValueError) as error:
         return Trial(variant, bench, _no_kernel(_unreadable(error)), log=log, version=log.version)
@@ -84,7 +85,7 @@ def library_trial(bench: Bench, library: Library, variant: Variant) -> Trial:
 
 def trial_of_refusal(bench: Bench, library: Library, variant: Variant, error: PrimitiveError) -> Trial:
     stages = _no_kernel(Verdict(error.status, error.reason, error.kind))
-    maker, log = partial(library_trial, bench, library), _live_log(variant, error.log)
+    maker, log = partial(library_trial, bench, library), _live(variant, error.log)
     return Trial(variant, bench, stages, maker=maker, log=log, version=library.version)
 
 
@@ -92,16 +93,18 @@ def trial_of_primitive(
     bench: Bench, library: Library, variant: Variant, primitive: RecordedPrimitive
 ) -> Trial:
     """Of the machine code. A developer build's log adds the stages of IR that led to it."""
-    problem, log = variant.problem, _live_log(variant, primitive.log)
-    stages = list(logged_trial(bench, variant, log).stages) if log and not log.flaw else []
+    problem, log = variant.problem, _live(variant, primitive.log)
+    stages: list[TrialStage] = []
+    if log and not log.flaw and (logged := logged_trial(bench, variant, log)).witness:
+        stages += logged.stages
     stages.append(TrialStage(CODE_GENERATOR, partial(check_primitive, problem, primitive, **bench._asdict())))
     witness = PrimitiveWitness(problem, primitive, output_types(problem))
     maker = partial(library_trial, bench, library)
     return Trial(variant, bench, stages, witness, maker, log=log, version=library.version)
 
 
-def _live_log(variant: Variant, text: str) -> KernelLog | None:
-    return paired(live_log(text, variant.problem, variant.gpu.name, variant.cfg)) if text else None
+def _live(variant: Variant, text: str) -> KernelLog | None:
+    return live_log(text, variant.problem, variant.gpu.name, variant.cfg) if text else None
 
 
 def _no_kernel(verdict: Verdict) -> list[TrialStage]:

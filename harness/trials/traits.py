@@ -24,6 +24,7 @@ from gpujit.problem import (
     SumPostOp,
     WeightedProblem,
 )
+from harness.trials.steps import steps_of
 from harness.trials.variant import TILING_KEYS, Variant
 
 Simplifications: TypeAlias = Iterator[tuple[str, Variant]]
@@ -42,7 +43,7 @@ TRAITS: Final = (
         for form in ("", "per-channel ", "host-scalar ", "narrow ")
     ),
     *("fpmath", "acc-mode", "deterministic", "stochastic", "inputs not f32", "a dst type of its own"),
-    *("averaging", "a layout other than axb", "a dst layout of its own"),
+    *("averaging", "a layout other than axb", "a change of layout"),
     *("bias", "BWD_D", "BWD_W", "given layouts", "gaps in src", "gaps in wei", "gaps in dst", "groups"),
     *("several axes", "a window", "padding", "stride", "dilation"),
 )
@@ -62,7 +63,8 @@ def simplifications(variant: Variant) -> Simplifications:
     yield from _simpler_post_ops(variant)
     yield from _simpler_attributes(variant)
     yield from _simpler_types(variant)
-    yield from _OWN_TRAITS[variant.problem.primitive](variant, variant.problem)
+    for trait, problem in steps_of(variant.problem).simpler(variant.problem):
+        yield trait, replace(variant, problem=problem)
     yield from _simpler_axes(variant)
     for key in variant.settings:
         if key not in TILING_KEYS:
@@ -141,41 +143,6 @@ def _simpler_types(variant: Variant) -> Simplifications:
     if problem.dst_type not in (F32, problem.src_type):
         yield "a dst type of its own", variant.having(dst_type=F32)
         yield "a dst type of its own", variant.having(dst_type=problem.src_type)
-
-
-def _simpler_pooling(variant: Variant, problem: PoolProblem) -> Simplifications:
-    if problem.alg != "max":
-        yield "averaging", variant.having(alg="max")
-    if problem.tag != "axb":
-        yield "a layout other than axb", variant.having(tag="axb")
-    if problem.dst_tag != "any":
-        yield "a dst layout of its own", variant.having(dst_tag="any")
-
-
-def _simpler_weighted(variant: Variant, problem: WeightedProblem) -> Simplifications:
-    if problem.bia_type:
-        yield "bias", variant.having(bia_type=None, direction=problem.direction.without_bias)
-    if not problem.direction.is_forward:
-        forward = Direction.FWD_B if problem.bia_type else Direction.FWD_D
-        yield problem.direction.family, variant.having(direction=forward)
-    for name, tensor in problem.tensors.items():
-        if tensor.strides:
-            yield f"gaps in {name}", variant.having(**{f"{name}_strides": ()})
-        if tensor.tag != "any":
-            yield "given layouts", variant.having(**{f"{name}_tag": "any"})
-    if problem.has_groups:
-        ungrouped = variant.with_groups(1).having(has_groups=False, wei_tag="any", wei_strides=())
-        if (scales := problem.attrs.wei_scales) and scales.mask:
-            ungrouped = ungrouped.with_attributes(wei_scales=replace(scales, mask=1))
-        yield "groups", ungrouped
-
-
-_OWN_TRAITS: Final[dict[Primitive, Callable[[Variant, Any], Simplifications]]] = {
-    Primitive.CONV: _simpler_weighted,
-    Primitive.CONV_V2: _simpler_weighted,
-    Primitive.DECONV: _simpler_weighted,
-    Primitive.POOL: _simpler_pooling,
-}
 
 
 def _simpler_axes(variant: Variant) -> Simplifications:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from gpujit.hw import Gpu
-from gpujit.problem import Axis, Problem, WeightedProblem
+from gpujit.problem import Axis, DeconvProblem, Problem, WeightedProblem
 from harness.corpus import format_problem, parse_entry
 from harness.errors import InputError
 
@@ -27,6 +29,13 @@ class Variant:
         words = (word.partition("=") for word in self.cfg.split())
         return {key: value for key, _, value in words}
 
+    def command(self, options: Sequence[str] = ()) -> str:
+        """A shell line, which a batch file also takes as it is. `options` are those of `gpujit run`."""
+        words = ["gpujit", "run", *options, "--gpu", self.gpu.name]
+        if self.cfg:
+            words += ["--cfg", self.cfg]
+        return shlex.join([*words, *format_problem(self.problem).split()])
+
     def with_settings(self, settings: dict[str, str]) -> Variant:
         return replace(self, cfg=" ".join(f"{key}={value}" for key, value in settings.items()))
 
@@ -42,13 +51,6 @@ class Variant:
 
     def with_attributes(self, **fields: Any) -> Variant:
         return self.having(attrs=replace(self.problem.attrs, **fields))
-
-    def with_groups(self, groups: int) -> Variant:
-        """With as many channels in each group as before."""
-        problem = self.problem
-        assert isinstance(problem, WeightedProblem), "only these have groups"
-        ic, oc = (channels // problem.groups * groups for channels in (problem.ic, problem.oc))
-        return self.having(groups=groups, ic=ic, oc=oc)
 
     def with_window(self, index: int, right_padding: int | None = None, **fields: int) -> Variant:
         """Changes one of `problem.windows`. Its input follows, so that no step adds padding on the right."""
