@@ -37,10 +37,12 @@ from harness.sweep.cases import Case, Mode, log_cases, numbered, plan_run
 from harness.sweep.check import Settings
 from harness.sweep.result import Result
 from harness.sweep.runner import Runner
-from harness.triage.diagnosis import Finding
+from harness.triage.defect import Defect
+from harness.triage.explanation import explanation
 from harness.triage.groups import Cause
-from harness.triage.investigate import Investigation, suspect_of, suspects_of
-from harness.triage.present import cause_table, explanation
+from harness.triage.investigate import Investigation
+from harness.triage.present import cause_table
+from harness.triage.suspects import suspect_of, suspects_of
 
 RESNET_LAYER: Final = {"conv": "mb32ic64ih56oc64oh56kh3ph1", "pool": "mb32ic64ih112oh56kh3sh2ph1"}
 TRIOS: Final = (
@@ -49,10 +51,6 @@ TRIOS: Final = (
     ("post_ops", "bias_sum", "zero_points"),
 )
 _LOG_RECORD: Final = re.compile(r"(?m)^(\[[ A-Z]{5}\]  )(=== After \w+|\w+ kernel body:)\n((?:\1.*\n)*)")
-
-
-def investigation(seconds: float = 30) -> Investigation:
-    return Investigation(Settings(), 1, seconds)
 
 
 def sweep(cases: Sequence[Case]) -> list[Result]:
@@ -78,10 +76,10 @@ def resnet_case(name: str, layer: str = "") -> Case:
     return plan_run([entry], refs=None)[0]
 
 
-def is_named(name: str, finding: Finding | None) -> bool:
-    return finding is not None and (
-        finding.is_builder if FAULTS[name].is_in_builder else finding.stage == name
-    )
+def is_named(name: str, defect: Defect | None) -> bool:
+    if defect is None:
+        return False
+    return defect.is_builder if FAULTS[name].is_in_builder else defect.stage == name
 
 
 def with_wrong_stages(text: str, first: int, spoil: StmtMap) -> str:
@@ -113,8 +111,8 @@ def stages(problems: int, seed: int, names: Sequence[str]) -> None:
     for name in names or FAULTS:
         own = resnet_case(name, "mb2ic64ih14oh14kh3ph1" if name == "average" else "mb2ic64ih14oc64oh14kh3ph1")
         with planted(name):
-            members = investigation().diagnoses(list(suspects_of(sweep([*cases, own]), print)))
-        for member in (missed := [m for m in members if not is_named(name, m.diagnosis.finding)]):
+            members = Investigation(list(suspects_of(sweep([*cases, own]), print))).diagnoses()
+        for member in (missed := [m for m in members if not is_named(name, m.diagnosis.defect)]):
             click.echo(f"{name} was not named:\n{explanation(member)}\n")
         rows.append((name, len(members), len(members) - len(missed)))
         click.echo(name, err=True)
@@ -130,10 +128,10 @@ def shrinking(names: Sequence[str]) -> None:
     for name in names or FAULTS:
         case, start = resnet_case(name), time.monotonic()
         with planted(name):
-            member = investigation().explain(suspect_of(case))
+            (member,) = Investigation([suspect_of(case)]).explanations()
         seconds, shrunk = time.monotonic() - start, member.reduced
         found = (shrunk.smallest.problem.flops, shrunk.tried, shrunk.is_minimal) if shrunk else ("passes",)
-        rows.append((name, is_named(name, member.diagnosis.finding), seconds, case.flops, *found))
+        rows.append((name, is_named(name, member.diagnosis.defect), seconds, case.flops, *found))
         click.echo(name, err=True)
     headers = "fault in", "right stage", "seconds", "FLOP before", "FLOP after", "cases tried", "minimal"
     click.echo(tabulate(rows, headers, floatfmt=".1f"))
@@ -168,7 +166,8 @@ def logs(count: int, seed: int) -> None:
             if not sweep([case])[0].failed:
                 verdicts["harmless change"] += 1
                 continue
-            lines = explanation(investigation(3).explain(suspect_of(case))).split("\n")
+            (member,) = Investigation([suspect_of(case)], seconds=3).explanations()
+            lines = explanation(member).split("\n")
             is_right = f"first wrong stage: {first} {names[first]}" in lines
             verdicts["right stage" if is_right else f"missed {ref.path.name} {first}"] += 1
     click.echo(tabulate(verdicts.most_common()))
@@ -195,7 +194,7 @@ def recorded(traces: Path) -> None:
 
 def show_groups(title: str, results: Sequence[Result]) -> list[Cause]:
     start = time.monotonic()
-    causes = investigation().causes(suspects := list(suspects_of(results, print)))
+    causes = Investigation(suspects := list(suspects_of(results, print))).causes()
     click.echo(f"\n{title}: {len(suspects)} failures, {len(causes)} groups, {time.monotonic() - start:.0f} s")
     click.echo(terminal_table(cause_table(causes), limit=len(causes)))
     return causes

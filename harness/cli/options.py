@@ -36,6 +36,10 @@ def ignored(*names: str) -> Callable[[F], F]:
     return together(*(click.option(name, multiple=True, hidden=True, expose_value=False) for name in names))
 
 
+def ignored_flags(*names: str) -> Callable[[F], F]:
+    return together(*(click.option(name, is_flag=True, hidden=True, expose_value=False) for name in names))
+
+
 def seconds(text: str) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d*)?)([smh]?)", text)) or not float(match[1]):
         raise ValueError(f"'{text}' is not a time such as 90, 90s, 45m or 8h")

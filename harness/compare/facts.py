@@ -37,6 +37,11 @@ class Difference:
     reason: str
     rows: list[DiffRow] = field(default_factory=list)
 
+    @property
+    def pass_name(self) -> str:
+        """`where`, without the count that tells two stages of one pass apart."""
+        return self.where.partition("#")[0]
+
     def with_remark(self, remark: str) -> Difference:
         return replace(self, reason=f"{self.reason}; {remark}") if remark else self
 

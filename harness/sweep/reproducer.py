@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
+from harness.onednn import Library
 from harness.sweep.cases import Case
 from harness.sweep.references import is_bundled, location_of
 from harness.sweep.result import Mode
@@ -37,7 +38,7 @@ def run_arguments(case: Case, cfg: str) -> str:
 def command(case: Case, cfg: str, settings: Settings) -> str:
     words = ["gpujit", *case.mode.split()]
     if case.mode.simulates:
-        words += _options(case, settings)
+        words += options(case.library, settings)
     if case.mode is Mode.RUN:
         if case.log and not is_bundled(case.log):
             words += ["--refs", location_of(case.log)]
@@ -67,9 +68,10 @@ def _pair(case: Case) -> list[str]:
     return [*new, *(word for location in old for word in ("--against", location))]
 
 
-def _options(case: Case, settings: Settings) -> list[str]:
+def options(library: Library | None, settings: Settings) -> list[str]:
+    """Those of `gpujit run` that hold for any problem."""
     values = {
-        "--onednn": case.library and case.library.which,
+        "--onednn": library and library.which,
         "--only": settings.only,
         "--libdnnl": settings.libdnnl and settings.libdnnl.absolute(),
         "--seed": settings.seed,
@@ -77,6 +79,8 @@ def _options(case: Case, settings: Settings) -> list[str]:
         "--timeout": settings.timeout and f"{settings.timeout:f}".rstrip("0").rstrip("."),
     }
     words = [word for name, value in values.items() if value for word in (name, str(value))]
+    for path in settings.findings:
+        words += ["--findings", str(path.absolute())]
     if settings.require_refs:
         words.append("--require-refs")
     return words

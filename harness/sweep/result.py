@@ -86,6 +86,8 @@ class Result:
 
     problem: str = ""  # benchdnn's arguments alone
     cfg: str = ""
+    stated_cfg: str = ""  # the part of it that the case came with
+    digest_at: str = ""  # FILE#N, if a digest of the user's was the reference
     seed: int = 0
     family: str = ""  # the primitive and direction
     types: str = ""

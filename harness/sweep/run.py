@@ -25,6 +25,7 @@ class Manifest:
     total: int = 0  # cases of all shards
     gpujit: str = ""  # a digest of the code that checked them
     libdnnl: str = ""
+    findings: list[str] = field(default_factory=list)  # the user's files
     limits: str = ""  # of time and memory for a case
     from_logs: bool = False  # its logs decide which cases there are, so they can vanish unasked
     baseline: str = ""

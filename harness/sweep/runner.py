@@ -35,6 +35,7 @@ def manifest_of(command: str, cases: Sequence[Case], settings: Settings) -> Mani
         total=len(cases),
         gpujit=digest_of_gpujit(),
         libdnnl=str(settings.libdnnl.absolute()) if settings.libdnnl else "",
+        findings=[str(path.absolute()) for path in settings.findings],
         limits=digest(settings.memory, settings.timeout),
     )
 

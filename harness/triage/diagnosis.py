@@ -1,235 +1,237 @@
-"""Takes one case to what is wrong with it, whose fault that is, and where it starts."""
+"""Takes one case to what is wrong with it and whose fault that is."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Final
 
 from gpujit import ONEDNN_VERSION
-from gpujit.errors import Unimplemented
-from gpujit.hw import GPUS
-from gpujit.ir.parser import ParseError
-from gpujit.ir.printer import format_stmt
-from gpujit.sim import Site
-from harness.compare.ir_text import DiffRow, diff_rows
+from gpujit.hw import find_gpu
+from harness.compare.digests import compare_digest
 from harness.compare.structure import Difference, Structure, compare_structure
-from harness.execute import Verdict
+from harness.findings.catalog import load_findings
 from harness.logs.kernel_log import KernelLog
-from harness.logs.pairing.recovery import on_its_device, paired
+from harness.logs.pairing.recovery import on_its_device
+from harness.onednn import Library
 from harness.status import Status
 from harness.sweep.cases import Case
-from harness.sweep.check import Settings
-from harness.triage.stage_search import bisect_stages, first_lasting_fault
-from harness.triage.trial import LIBRARY, Failure, Trial, build_trial, kind_of
-from harness.triage.variants import Variant
+from harness.sweep.result import Witness
+from harness.sweep.settings import Settings
+from harness.triage.defect import REFERENCE_DISAGREES, Defect, Examiner
+from harness.trials.makers import library_trial, logged_trial, our_trial
+from harness.trials.trial import CODE_GENERATOR, Bench, Trial
+from harness.trials.variant import Variant
 
 SKIPPED: Final = Status.SKIPPED.lower()
-_CHANGE_ROWS: Final = 16
-_CHANGE_WIDTH: Final = 140
 
 
 class Blame(StrEnum):
+    FINDING = "oneDNN, by a known fault"
     OURS = "our builder"
     ONEDNN = "oneDNN's kernel"
     BOTH = "both alike"
     EACH = "both, in different ways"
     LIBRARY = "the reference library"
-    OURS_AT_LEAST = "ours, and perhaps oneDNN's"  # oneDNN's kernel is unrecorded or cannot be run
+    OURS_AT_LEAST = "ours, and perhaps oneDNN's"  # nothing shows oneDNN's kernel for this tiling
     STRUCTURE = "our builder, in structure only"
+    DIVERGENCE = "this oneDNN or our builder, in structure only"  # the builder follows another oneDNN
     UNKNOWN = "unknown"  # there is no kernel to examine
     NOBODY = "nobody"
 
-
-@dataclass(slots=True)
-class Finding:
-    """What is wrong with one side's kernel."""
-
-    kind: str
-    reason: str
-    site: Site | None = None
-    index: int | None = None  # of the first wrong stage
-    stage: str = ""
-    first_kind: str = ""  # of failure at that stage
-    is_builder: bool = False  # no stage before the first wrong one can be simulated
-    is_certain: bool = True  # every later stage was simulated, and is wrong
-    repaired_by: str = ""  # the final kernel is right after all
-    change: list[DiffRow] = field(default_factory=list)  # what the pass did
-    remarks: list[str] = field(default_factory=list)
-
     @property
-    def failure(self) -> Failure:
-        return Failure(self.first_kind or self.kind, self.stage)
+    def is_structural(self) -> bool:
+        return self in (Blame.STRUCTURE, Blame.DIVERGENCE)
+
+
+class Target(Enum):
+    """What can be asked about a smaller case."""
+
+    OUR_KERNEL = auto()
+    LIBRARY_KERNEL = auto()
+    DIVERGENCE = auto()  # between our IR and a developer build's
 
 
 @dataclass(slots=True)
 class Diagnosis:
     blame: Blame
-    variant: Variant | None = None
-    ours: Finding | None = None
-    theirs: Finding | None = None
+    variant: Variant | None = None  # with the tiling of our kernel
+    ours: Defect | None = None
+    theirs: Defect | None = None
     structure: Structure = Structure.UNRECORDED
     difference: Difference | None = None
     remarks: list[str] = field(default_factory=list)
     obstacle: str = ""  # for Blame.UNKNOWN: its kind
+    library: Library | None = None  # if `theirs` or `difference` comes from it, and not from a stored log
+    asked: Variant | None = None  # what that library was given
+    version: str = ""  # of the oneDNN that `theirs` is about
 
     @property
-    def finding(self) -> Finding | None:
-        """The one to lead with: where there is a log, its stages are those that the user can open."""
-        if self.theirs and self.ours and self.theirs.index is None:
-            return self.ours
-        return self.theirs or self.ours
+    def defect(self) -> Defect | None:
+        """The one to lead with: an unknown cause, and oneDNN's own stages wherever it has any."""
+        if self.blame.is_structural:
+            return None
+        ours, theirs = self.ours, self.theirs
+        if not (ours and theirs):
+            return ours or theirs
+        if bool(ours.finding) != bool(theirs.finding):
+            return theirs if ours.finding else ours
+        return ours if theirs.index is None and self.blame is not Blame.EACH else theirs
+
+    @property
+    def target(self) -> Target | None:
+        ours, theirs = self.ours, self.theirs
+        if self.blame.is_structural:
+            return Target.DIVERGENCE if self.library and self.library.is_developer_build else None
+        leads_or_is_alike = self.defect is theirs or self.blame is not Blame.EACH
+        if self.library and theirs and not theirs.repaired_by and leads_or_is_alike:
+            return Target.LIBRARY_KERNEL
+        if ours is None or ours.repaired_by or ours.kind == "declined":
+            return None
+        return None if ours.finding and self.blame is Blame.EACH else Target.OUR_KERNEL
+
+
+def bench_of(settings: Settings) -> Bench:
+    return Bench(settings.seed, settings.libdnnl, settings.memory)
 
 
 def diagnose(case: Case, settings: Settings, seconds: float, thorough: bool = True) -> Diagnosis:
     """`seconds` limits the simulations that go beyond bisection. `thorough` also seeks repaired faults."""
-    deadline = time.monotonic() + seconds
-    if case.entry is None or case.entry.status:
-        reason = case.entry.reason if case.entry else case.log.fault if case.log else ""
-        obstacle = case.entry.status.lower() if case.entry and case.entry.status else "unreadable log"
-        return Diagnosis(Blame.UNKNOWN, remarks=[reason], obstacle=obstacle)
-    log = paired(on_its_device(case.log.read())) if case.log else None
-    variant = Variant(case.entry.problem, log.device if log else GPUS[case.gpu], log.cfg if log else case.cfg)
-    diagnosis = Diagnosis(Blame.UNKNOWN, variant)
-    if log and log.flaw:
-        diagnosis.remarks.append(f"the log is of no use: {log.flaw_reason}")
-        diagnosis.obstacle, log = log.flaw, None
-    if log and log.is_other_release:
-        diagnosis.remarks.append(
-            f"the log is of oneDNN {log.version}, and our builder follows {ONEDNN_VERSION}"
+    if case.entry is None:
+        return Diagnosis(
+            Blame.UNKNOWN, remarks=[case.log.fault if case.log else ""], obstacle="unreadable log"
         )
-
-    ours = build_trial(variant, settings)
-    if isinstance(ours, Verdict):
-        verdict = ours
-        diagnosis.ours = Finding(ours.kind or "declined", ours.reason) if log or kind_of(ours) else None
-        if log:
-            diagnosis.structure = Structure.DIVERGED
-            diagnosis.difference = Difference("build", "we build no kernel")
-    else:
-        verdict = ours.final
-        diagnosis.variant = replace(variant, cfg=ours.kernel.cfg or variant.cfg)
-        if log:
-            diagnosis.structure, diagnosis.difference = compare_structure(ours.kernel, log)
-        is_same = diagnosis.structure is Structure.IDENTICAL
-        diagnosis.ours = _examine(ours, deadline, thorough, seek_repaired=thorough and is_same)
-    if not verdict.status.is_failure and verdict.status is not Status.PASSED:
-        diagnosis.remarks.append(f"our kernel is {verdict.status}: {verdict.reason}")
-
-    knows_theirs = log is not None and _examine_log(diagnosis, log, ours, settings, deadline, thorough)
-    diagnosis.blame = _blame(diagnosis, knows_theirs)
-    if diagnosis.blame is Blame.NOBODY and (diagnosis.obstacle or verdict.status is Status.SKIPPED):
-        diagnosis.blame, diagnosis.obstacle = Blame.UNKNOWN, diagnosis.obstacle or SKIPPED
-    return diagnosis
+    if case.entry.status:
+        return Diagnosis(Blame.UNKNOWN, remarks=[case.entry.reason], obstacle=case.entry.status.lower())
+    examiner = Examiner(load_findings(settings.findings), time.monotonic() + seconds, thorough)
+    return _Examination(
+        case, Variant(case.entry.problem, find_gpu(case.gpu), case.cfg), settings, examiner
+    ).run()
 
 
-def _examine_log(
-    diagnosis: Diagnosis,
-    log: KernelLog,
-    ours: Trial | Verdict,
-    settings: Settings,
-    deadline: float,
-    thorough: bool,
-) -> bool:
-    """Returns whether oneDNN's kernel could be judged."""
-    if diagnosis.structure is Structure.IDENTICAL and isinstance(ours, Trial):
-        if not log.stages:
-            diagnosis.remarks.append("the log holds only the final kernel, so the stages are ours")
-        if not log.stages or [stage.name for stage in log.stages] == ours.names[:-1]:
-            diagnosis.theirs = diagnosis.ours
-            return True
-    assert diagnosis.variant, "set by the caller"
-    try:
-        theirs = Trial.of_log(diagnosis.variant.problem, log, settings)
-        verdict = theirs.final
-    except (ParseError, Unimplemented) as error:
-        verdict = Verdict(Status.UNIMPLEMENTED, str(error))
-    if verdict.status in (Status.UNIMPLEMENTED, Status.SKIPPED):
-        diagnosis.remarks.append(f"oneDNN's kernel cannot be simulated: {verdict.reason}")
-        return False
-    diagnosis.theirs = _examine(
-        theirs, deadline, thorough, seek_repaired=thorough or bool(diagnosis.difference)
-    )
-    return True
+def compared(ours: Trial, log: KernelLog) -> tuple[Structure, Difference | None]:
+    if ours.kernel is None:
+        return Structure.DIVERGED, Difference("build", "we build no kernel")
+    return compare_structure(ours.kernel, log)
 
 
-def _blame(diagnosis: Diagnosis, knows_theirs: bool) -> Blame:
-    found = [finding for finding in (diagnosis.ours, diagnosis.theirs) if finding]
-    ours, theirs = (f if f and f.kind != LIBRARY else None for f in (diagnosis.ours, diagnosis.theirs))
-    if ours and theirs:
-        alike = ours.failure == theirs.failure if theirs.stage else ours.kind == theirs.kind
-        return Blame.BOTH if alike else Blame.EACH
-    if ours:
-        return Blame.OURS if knows_theirs else Blame.OURS_AT_LEAST
-    if theirs:
-        return Blame.ONEDNN
-    if diagnosis.structure is Structure.DIVERGED:
-        return Blame.STRUCTURE
-    return Blame.LIBRARY if found else Blame.NOBODY
+class _Examination:
+    def __init__(self, case: Case, given: Variant, settings: Settings, examiner: Examiner) -> None:
+        self.case, self.given, self.settings, self.examiner = case, given, settings, examiner
+        self.bench = bench_of(settings)
+        self.diagnosis = Diagnosis(Blame.UNKNOWN, given)
+        self.ran_a_kernel = False
+        self.knows_theirs = False  # oneDNN's kernel for our kernel's tiling was judged
 
+    def run(self) -> Diagnosis:
+        diagnosis, live = self.diagnosis, self._ask_library()
+        stored = self._usable(on_its_device(self.case.log.read())) if self.case.log else None
+        log = stored or (live.log if live and live.witness and live.log and not live.log.flaw else None)
+        ours = self._examine_ours(log) if self.settings.runs(Witness.OURS) else None
+        if live and self.settings.runs(Witness.ONEDNN):
+            self._examine_theirs(live, seek_repaired=False)
+            self.knows_theirs = self.knows_theirs and log is live.log
+        if stored and not diagnosis.theirs:
+            diagnosis.library = None
+            self._examine_log(stored, ours)
+        diagnosis.blame = self._blame()
+        if diagnosis.blame is Blame.NOBODY and (diagnosis.obstacle or not self.ran_a_kernel):
+            diagnosis.blame, diagnosis.obstacle = Blame.UNKNOWN, diagnosis.obstacle or SKIPPED
+        return diagnosis
 
-def _examine(trial: Trial, deadline: float, thorough: bool, seek_repaired: bool) -> Finding | None:
-    def has_time() -> bool:
-        return time.monotonic() < deadline
-
-    verdict = trial.final
-    if verdict.status is not Status.FAILED:
-        if kind := kind_of(verdict):
-            return Finding(kind, verdict.reason)
-        if not seek_repaired or verdict.status is Status.SKIPPED:
+    def _ask_library(self) -> Trial | None:
+        if (library := self.case.library) is None:
             return None
-        return _repaired_fault(trial, deadline)
-    finding = Finding(str(verdict.kind), verdict.reason, verdict.site)
-    if verdict.blame == "both":
-        finding.remarks.append(f"{verdict.reference} is wrong too; the expected values are NumPy's")
-    if trial.last == 0:
-        finding.remarks.append("the log holds no stages, which take level 200")
-        return finding
-    if thorough:
-        index, finding.is_certain = first_lasting_fault(trial.is_wrong, trial.last, has_time)
-    else:
-        index, finding.is_certain = bisect_stages(trial.is_wrong, trial.last), False
-    _locate(finding, trial, index)
-    if (first := trial.verdict(index)).kind != verdict.kind:
-        finding.remarks.append(f"at stage {index} the fault shows as {first.kind}: {first.reason}")
-    if thorough and (early := [i for i in range(index) if has_time() and trial.is_wrong(i)]):
-        kind, repair = trial.verdict(early[0]).kind, trial.names[early[-1] + 1]
-        finding.remarks.append(
-            f"stages {early[0]} to {early[-1]} have a fault ({kind}) that {repair} repairs"
-        )
-    return finding
+        asked = self.given if library.is_developer_build else replace(self.given, cfg="")
+        self.diagnosis.library, self.diagnosis.asked = library, asked
+        return library_trial(self.bench, library, asked)
+
+    def _usable(self, log: KernelLog) -> KernelLog | None:
+        if log.flaw:
+            self.diagnosis.remarks.append(f"the log is of no use: {log.flaw_reason}")
+            self.diagnosis.obstacle = log.flaw
+            self.given = replace(self.given, gpu=log.device, cfg=log.cfg)
+            return None
+        return log
+
+    def _examine_ours(self, log: KernelLog | None) -> Trial:
+        diagnosis = self.diagnosis
+        digest = self.case.digest.digest if self.case.digest else None
+        reference = log or digest
+        variant = replace(self.given, gpu=reference.device, cfg=reference.cfg) if reference else self.given
+        ours = our_trial(self.bench, variant)
+        diagnosis.variant = ours.variant
+        if log:
+            diagnosis.structure, diagnosis.difference = compared(ours, log)
+        elif digest and ours.kernel:
+            diagnosis.structure, diagnosis.difference = compare_digest(ours.kernel, digest)
+        if log and log.is_other_release:
+            diagnosis.remarks.append(
+                f"the log is of oneDNN {log.version}, and our builder follows {ONEDNN_VERSION}"
+            )
+        is_same = diagnosis.structure is Structure.IDENTICAL
+        diagnosis.ours = self.examiner.defect_of(ours, seek_repaired=self.examiner.thorough and is_same)
+        if reference and ours.kernel is None and diagnosis.ours is None:
+            diagnosis.ours = Defect("declined", ours.final.reason)
+        if digest and is_same and not self.case.library:
+            diagnosis.theirs, diagnosis.version = diagnosis.ours, digest.version
+        self._note_status("our kernel", ours)
+        return ours
+
+    def _examine_log(self, log: KernelLog, ours: Trial | None) -> None:
+        diagnosis = self.diagnosis
+        theirs = logged_trial(self.bench, self.given, log)
+        is_same = ours is not None and diagnosis.structure is Structure.IDENTICAL
+        if ours and is_same and CODE_GENERATOR not in theirs.names:
+            if not log.stages:
+                diagnosis.remarks.append("the log holds only the final kernel, so the stages are ours")
+            if not log.stages or [stage.name for stage in log.stages] == ours.names[:-1]:
+                diagnosis.theirs, diagnosis.version, self.knows_theirs = diagnosis.ours, log.version, True
+                return
+        self._examine_theirs(theirs, seek_repaired=self.examiner.thorough or bool(diagnosis.difference))
+
+    def _examine_theirs(self, theirs: Trial, seek_repaired: bool) -> None:
+        diagnosis, verdict = self.diagnosis, theirs.final
+        diagnosis.version = theirs.version
+        if verdict.status is Status.UNIMPLEMENTED:
+            diagnosis.remarks.append(f"oneDNN's kernel cannot be simulated: {verdict.reason}")
+            diagnosis.obstacle = diagnosis.obstacle or verdict.kind
+            return
+        self._note_status("oneDNN's kernel", theirs)
+        if verdict.status is not Status.SKIPPED:
+            diagnosis.theirs, self.knows_theirs = self.examiner.defect_of(theirs, seek_repaired), True
+        if theirs.is_right and theirs.log is None and diagnosis.ours:
+            diagnosis.remarks.append(f"oneDNN {theirs.version} is right here, with a tiling of its own")
+
+    def _note_status(self, whose: str, trial: Trial) -> None:
+        status = trial.final.status
+        self.ran_a_kernel = self.ran_a_kernel or status is not Status.SKIPPED
+        if not status.is_conclusive:
+            self.diagnosis.remarks.append(f"{whose} is {status}: {trial.final.reason}")
+
+    def _blame(self) -> Blame:
+        diagnosis = self.diagnosis
+        ours, theirs = (_of_a_kernel(defect) for defect in (diagnosis.ours, diagnosis.theirs))
+        found = [defect for defect in (ours, theirs) if defect]
+        if all(defect.finding for defect in found):
+            if diagnosis.structure is Structure.DIVERGED:
+                return Blame.DIVERGENCE if diagnosis.library else Blame.STRUCTURE
+            if found:
+                return Blame.FINDING
+            return Blame.LIBRARY if diagnosis.ours or diagnosis.theirs else Blame.NOBODY
+        if ours and theirs:
+            return Blame.BOTH if _are_alike(ours, theirs) else Blame.EACH
+        if ours:
+            return Blame.OURS if self.knows_theirs else Blame.OURS_AT_LEAST
+        return Blame.ONEDNN
 
 
-def _repaired_fault(trial: Trial, deadline: float) -> Finding | None:
-    for last in range(trial.last - 1, -1, -1):
-        if time.monotonic() > deadline:
-            break
-        if trial.is_wrong(last):
-            index, is_certain = first_lasting_fault(trial.is_wrong, last, lambda: time.monotonic() < deadline)
-            verdict = trial.verdict(index)
-            finding = Finding(str(verdict.kind), verdict.reason, verdict.site, is_certain=is_certain)
-            finding.repaired_by = f"{last + 1} {trial.names[last + 1]}"
-            _locate(finding, trial, index)
-            return finding
-    return None
+def _of_a_kernel(defect: Defect | None) -> Defect | None:
+    return None if defect is None or defect.kind == REFERENCE_DISAGREES else defect
 
 
-def _locate(finding: Finding, trial: Trial, index: int) -> None:
-    finding.index, finding.stage = index, trial.names[index]
-    finding.first_kind = str(trial.verdict(index).kind)
-    before = trial.previous(index)
-    if skipped := range(trial.first if before is None else before + 1, index):
-        finding.remarks.append(
-            f"the fault may be as early as stage {skipped[0]}, which cannot be simulated: "
-            + trial.verdict(skipped[0]).reason
-        )
-    finding.is_builder = index == trial.first
-    if before is not None and trial.body(before) is not trial.body(index):
-        texts = (format_stmt(trial.body(i)) for i in (before, index))
-        rows = diff_rows(next(texts), next(texts), context=1)[:_CHANGE_ROWS]
-        finding.change = [(mark, _clipped(old), _clipped(new)) for mark, old, new in rows]
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= _CHANGE_WIDTH else f"{line[:_CHANGE_WIDTH]}..."
+def _are_alike(ours: Defect, theirs: Defect) -> bool:
+    if theirs.stage:
+        return ours.symptom == theirs.symptom
+    return (ours.kind, ours.finding) == (theirs.kind, theirs.finding)

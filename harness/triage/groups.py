@@ -1,7 +1,8 @@
 """Sorts diagnosed failures into causes.
 
 A fault in a pass shows in many ways, so the pass and the broad kind of symptom name the cause. Every fault
-of a builder is wrong from the first stage, so those are told apart by the traits that they cannot lose.
+of a builder is wrong from the first stage, and a release's machine code has no stages, so those are told
+apart by the traits that they cannot lose.
 """
 
 from __future__ import annotations
@@ -11,13 +12,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Final
 
-from gpujit.problem import ConvProblem
+from gpujit.lowering import lower
 from gpujit.sim import Kind
-from harness.triage.diagnosis import Blame, Diagnosis
+from harness.findings.model import Finding
+from harness.sweep.result import DIVERGED
+from harness.triage.diagnosis import Blame, Diagnosis, Target
 from harness.triage.shrink import Shrunk
-from harness.triage.variants import Variant, size_of
+from harness.trials.knobs import size_of
+from harness.trials.variant import Variant
 
-_SYNCHRONISATION: Final = frozenset({Kind.SLM_RACE, Kind.BARRIER, Kind.DEADLOCK})
+_SYNCHRONISATION: Final = frozenset({Kind.SLM_RACE, Kind.BARRIER, Kind.DEADLOCK, Kind.SCOREBOARD})
 
 
 @dataclass(slots=True)
@@ -25,17 +29,27 @@ class Member:
     command: str  # that checks the case as the run did
     diagnosis: Diagnosis
     reduced: Shrunk | None = None
+    index: int = 0  # of its suspect
+    options: tuple[str, ...] = ()  # that `gpujit run` needs to give a smaller case the same verdict
+    proposal: Finding | None = None  # a rule for an unknown cause
+    issue: str = ""
 
     @property
     def variant(self) -> Variant | None:
-        return self.reduced.smallest if self.reduced else self.diagnosis.variant
+        if self.reduced:
+            return self.reduced.smallest
+        diagnosis = self.diagnosis
+        return diagnosis.variant if diagnosis.target in (None, Target.OUR_KERNEL) else diagnosis.asked
 
     @property
     def kind(self) -> str:
-        diagnosis = self.diagnosis
-        if diagnosis.blame is Blame.STRUCTURE or diagnosis.finding is None:
-            return diagnosis.obstacle or "diverged"
-        return diagnosis.finding.failure.kind
+        defect = self.diagnosis.defect
+        return defect.symptom.kind if defect else self.diagnosis.obstacle or DIVERGED
+
+    @property
+    def finding(self) -> Finding | None:
+        defect = self.diagnosis.defect
+        return defect.finding if defect else None
 
     @property
     def needs(self) -> frozenset[str]:
@@ -46,7 +60,7 @@ class Member:
         """Cases that can be shrunk come first."""
         if (variant := self.variant) is None:
             return (2,)
-        return (0, *size_of(variant)) if can_shrink(self.diagnosis) else (1, variant.problem.flops)
+        return (0, *size_of(variant)) if self.diagnosis.target else (1, variant.problem.flops)
 
 
 @dataclass(slots=True)
@@ -67,55 +81,66 @@ class Cause:
         return Counter(str(member.diagnosis.blame) for member in self.members)
 
 
-def can_shrink(diagnosis: Diagnosis) -> bool:
-    """Only our builder can make the kernels of smaller problems."""
-    ours = diagnosis.ours
-    return ours is not None and not ours.repaired_by and ours.kind != "declined"
-
-
-def is_in_builder(diagnosis: Diagnosis) -> bool:
-    return diagnosis.finding is not None and diagnosis.finding.is_builder
+def is_told_by_needs(diagnosis: Diagnosis) -> bool:
+    """Whether the place of the fault is too wide to tell it from another."""
+    defect = diagnosis.defect
+    if defect is None or defect.finding:
+        return False
+    is_machine_code = diagnosis.target is Target.LIBRARY_KERNEL and not defect.stage
+    return defect.is_builder or defect.is_code_generator or is_machine_code
 
 
 def place_of(diagnosis: Diagnosis) -> str:
-    finding, variant = diagnosis.finding, diagnosis.variant
-    if diagnosis.blame is Blame.STRUCTURE and diagnosis.difference:
-        return diagnosis.difference.where.partition("#")[0]
-    if finding is None or variant is None:
+    defect, variant = diagnosis.defect, diagnosis.variant
+    if diagnosis.blame.is_structural and diagnosis.difference:
+        return diagnosis.difference.pass_name
+    if defect is None or variant is None:
         return ""
-    if finding.is_builder:
-        problem = variant.problem
-        if isinstance(problem, ConvProblem):
-            return "conv-v2 builder" if problem.v2 else "conv builder"
-        return "pool builder"
-    return finding.stage
+    if defect.finding:
+        return f"finding {defect.finding.number}"
+    if defect.is_builder:
+        return f"{lower(variant.problem).problem.primitive} builder"
+    if not defect.stage and diagnosis.target is Target.LIBRARY_KERNEL:
+        return f"{variant.problem.primitive} in oneDNN {diagnosis.version}"
+    return defect.stage
 
 
 def group_by_true_cause(members: Iterable[Member]) -> list[Cause]:
-    """The largest group first."""
+    """Unknown causes come before findings, and large groups before small ones."""
     buckets: defaultdict[tuple[str, str, bool], list[Member]] = defaultdict(list)
     for member in sorted(members, key=lambda member: (member.size, member.command)):
-        place, diagnosis = place_of(member.diagnosis), member.diagnosis
-        if not place or (is_in_builder(diagnosis) and (not member.reduced or member.kind == Kind.PADDING)):
-            symptom = member.kind
-        else:
-            symptom = "synchronisation" if member.kind in _SYNCHRONISATION else "data"
-        buckets[place, symptom, diagnosis.blame is Blame.ONEDNN].append(member)
+        is_theirs_alone = member.diagnosis.blame is Blame.ONEDNN
+        buckets[place_of(member.diagnosis), _symptom_class(member), is_theirs_alone].append(member)
     causes = []
     for (place, _, _), bucket in buckets.items():
-        parts = _split_by_needs(bucket) if is_in_builder(bucket[0].diagnosis) else [bucket]
+        parts = _split_by_needs(bucket) if is_told_by_needs(bucket[0].diagnosis) else [bucket]
         causes += [Cause(place, part) for part in parts]
-    causes = _join_across_builders(causes)
-    return sorted(causes, key=lambda cause: (-len(cause.members), cause.where, cause.example.command))
+    return sorted(_join_across_places(causes), key=_rank)
 
 
-def _join_across_builders(causes: list[Cause]) -> list[Cause]:
-    """The builders share parts, such as the epilogue, and a fault there needs the same in each."""
+def _rank(cause: Cause) -> tuple[bool, int, str, str]:
+    return bool(cause.example.finding), -len(cause.members), cause.where, cause.example.command
+
+
+def _symptom_class(member: Member) -> str:
+    """Failures in one place share a group only if they share this."""
+    if member.finding:
+        return ""
+    if not place_of(member.diagnosis):
+        return member.kind
+    if is_told_by_needs(member.diagnosis) and (not member.reduced or member.kind == Kind.PADDING):
+        return member.kind
+    return "synchronisation" if member.kind in _SYNCHRONISATION else "data"
+
+
+def _join_across_places(causes: list[Cause]) -> list[Cause]:
+    """The builders share parts, such as the epilogue, and so do releases. A fault there needs the same."""
     joined: dict[object, Cause] = {}
     for cause in sorted(causes, key=lambda cause: cause.where):
         example = cause.example
-        is_comparable = is_in_builder(example.diagnosis) and example.needs
-        first = joined.setdefault((example.needs, example.kind) if is_comparable else id(cause), cause)
+        is_comparable = is_told_by_needs(example.diagnosis) and example.needs
+        key = example.needs, example.kind, example.diagnosis.blame is Blame.ONEDNN
+        first = joined.setdefault(key if is_comparable else id(cause), cause)
         if first is not cause:
             first.where += f" and {cause.where}"
             first.members += cause.members

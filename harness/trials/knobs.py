@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any, Final, NamedTuple
+from typing import NamedTuple
 
 from gpujit.ir.layout import parse_sizes
-from gpujit.problem import PoolProblem, Primitive, WeightedProblem
 from harness.trials.steps import Count, steps_of
 from harness.trials.traits import simplifications
 from harness.trials.variant import Variant
@@ -60,7 +59,9 @@ def shape_knobs(variant: Variant) -> Iterator[Knob]:
         if axis.right_padding >= 0:
             yield Knob(f"right padding of {letter}", axis.right_padding, 0, along(index, "right_padding"))
         else:
-            yield Knob(f"unread end of {covered}{letter}", -axis.right_padding, 0, along(index, "right_padding", -1))
+            yield Knob(
+                f"unread end of {covered}{letter}", -axis.right_padding, 0, along(index, "right_padding", -1)
+            )
 
 
 def tiling_knobs(variant: Variant) -> Iterator[Knob]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Final, NamedTuple
 
-from gpujit.problem import Axis, Direction, PoolProblem, Primitive, Problem, WeightedProblem
+from gpujit.problem import Direction, PoolProblem, Primitive, Problem, WeightedProblem
 
 
 class Count(NamedTuple):

@@ -6,23 +6,19 @@ The names are users': triage prints them as what a failure needs, and a finding'
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
 from gpujit.ir.types import F32, S32
 from gpujit.problem import (
     Attributes,
     BinaryPostOp,
-    Direction,
     EltwisePostOp,
-    PoolProblem,
     PostOp,
     PreluPostOp,
-    Primitive,
     Quantization,
     SumPostOp,
-    WeightedProblem,
 )
 from harness.trials.steps import steps_of
 from harness.trials.variant import TILING_KEYS, Variant

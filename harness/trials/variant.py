@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from gpujit.hw import Gpu
-from gpujit.problem import Axis, DeconvProblem, Problem, WeightedProblem
+from gpujit.problem import Axis, Problem
 from harness.corpus import format_problem, parse_entry
 from harness.errors import InputError
 

@@ -74,6 +74,9 @@ def _result_of_case(case: Case, settings: Settings) -> Result:
         result.structure = Structure.UNRECORDED
     if case.log:
         result.log, result.log_is_bundled = location_of(case.log), is_bundled(case.log)
+    result.stated_cfg = case.cfg
+    if case.digest and not case.digest.is_bundled:
+        result.digest_at = case.digest.location
     if case.library:
         result.onednn = case.library.which
     if case.entry:
@@ -98,7 +101,7 @@ def _add_judgements(result: Result, judgements: Sequence[Judgement]) -> None:
     result.reference = next((each.reference for each in ranked if each.reference), "")
     result.share_checked = min((each.share_checked for each in ranked if each.share_checked), default=None)
     result.failures = [
-        Failure(each.witness, each.kind, each.fingerprint, each.kernel, each.finding)
+        Failure(each.witness, each.kind, each.fingerprint, each.kernel, each.finding, each.title)
         for each in ranked
         if each.status.is_failure
     ]

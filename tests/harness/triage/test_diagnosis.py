@@ -1,7 +1,5 @@
 """Whose fault, and which stage, with faults planted in our code and in logs."""
 
-from functools import partial
-
 import pytest
 
 from benchmarks.triage import with_wrong_stages
@@ -14,9 +12,9 @@ from harness.reference.compute import Reference
 from harness.sweep.cases import Case, Mode, log_cases
 from harness.sweep.check import Settings
 from harness.triage.diagnosis import Blame, diagnose
+from harness.triage.explanation import explanation
 from harness.triage.groups import Member
-from harness.triage.oracle import judge
-from harness.triage.present import explanation
+from harness.triage.oracle import oracle_of
 from harness.triage.shrink import Outcome, shrink
 from tests.support.logs import POOL, annotated, as_stock
 
@@ -85,7 +83,7 @@ def test_both_sides_can_be_wrong(tmp_path, stage, blame):
     with Fault("optimize_alloc_let", LOST_STORE).planted():
         diagnosis, _ = explain(case)
 
-    assert (diagnosis.blame, diagnosis.finding.index) == (blame, stage)
+    assert (diagnosis.blame, diagnosis.defect.index) == (blame, stage)
 
 
 def test_a_harmless_difference_is_one_of_structure_only(tmp_path):
@@ -114,7 +112,7 @@ def test_a_wrong_library_is_named(monkeypatch):
 def test_a_pass_that_crashes_is_shrunk_too():
     with Fault("lift_alloc", lambda body: {}[0]).planted():
         diagnosis, _ = explain(SMALL)
-        shrunk = shrink(diagnosis.variant, partial(judge, diagnosis.ours.failure, Settings()), 60)
+        shrunk = shrink(diagnosis.variant, oracle_of(diagnosis, Settings()), 60)
 
     assert diagnosis.ours.kind.startswith("internal error")
     assert shrunk.smallest.problem.flops == 2
@@ -123,8 +121,8 @@ def test_a_pass_that_crashes_is_shrunk_too():
 def test_the_same_symptom_from_another_pass_is_another_failure():
     with Fault("split_shuffle", LOST_STORE).planted():
         diagnosis, _ = explain(SMALL)
-        again = judge(diagnosis.ours.failure, Settings(), diagnosis.variant)[0]
+        again = oracle_of(diagnosis, Settings())(diagnosis.variant)[0]
     with Fault("hoist_exprs", LOST_STORE).planted():
-        elsewhere = judge(diagnosis.ours.failure, Settings(), diagnosis.variant)[0]
+        elsewhere = oracle_of(diagnosis, Settings())(diagnosis.variant)[0]
 
     assert (again, elsewhere) == (Outcome.SAME, Outcome.OTHER)

@@ -1,18 +1,19 @@
 from gpujit.hw import GPUS
 from harness.corpus import parse_problem
 from harness.report.causes import cause_of
-from harness.triage.diagnosis import Blame, Diagnosis, Finding
+from harness.triage.defect import Defect
+from harness.triage.diagnosis import Blame, Diagnosis
 from harness.triage.groups import Member, group_by_true_cause
 from harness.triage.shrink import Shrunk
-from harness.triage.variants import Variant
+from harness.trials.variant import Variant
 from tests.support.results import result
 
 
 def member(name, stage="", kind="wrong-values", needs=(), mb=1, problem=""):
     variant = Variant(parse_problem(problem or f"mb{mb}ic1iw1oc1kw1"), GPUS["xe2"])
-    finding = Finding(kind, "", index=int(bool(stage)), stage=stage or "first", is_builder=not stage)
+    defect = Defect(kind, "", index=int(bool(stage)), stage=stage or "first", is_builder=not stage)
     shrunk = None if stage else Shrunk(variant, None, "", frozenset(needs), 1, True)
-    return Member(name, Diagnosis(Blame.OURS_AT_LEAST, variant, finding), shrunk)
+    return Member(name, Diagnosis(Blame.OURS_AT_LEAST, variant, defect), shrunk)
 
 
 def grouped(*members):

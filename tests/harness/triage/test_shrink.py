@@ -8,7 +8,9 @@ from gpujit.hw import GPUS
 from harness.corpus import format_problem, parse_entry, parse_problem
 from harness.corpus.generate import generate
 from harness.triage.shrink import Outcome, shrink
-from harness.triage.variants import Variant, shape_knobs, simplifications, size_of, traits_of
+from harness.trials.knobs import shape_knobs, size_of
+from harness.trials.traits import is_trait, simplifications, traits_of
+from harness.trials.variant import Variant
 
 START = Variant(
     parse_problem(
@@ -77,12 +79,13 @@ def test_every_step_is_smaller_and_survives_its_command_line():
     random = Random(0)
     for problem in generate(3, 60):
         variant = Variant(problem, GPUS["xehpg"], "T=oc2 P=")
+        assert all(map(is_trait, traits_of(variant)))
         knobs = [knob for knob in shape_knobs(variant) if knob.value > knob.least]
         steps = [knob.turned(random.randrange(knob.least, knob.value)) for knob in knobs]
         for step in filter(None, (s.checked() for s in [*steps, *(s for _, s in simplifications(variant))])):
-            entry = parse_entry(step.command)
+            entry = parse_entry(step.command())
             assert (entry.problem, entry.gpu, entry.cfg) == (step.problem, "xehpg", step.cfg)
-            assert size_of(step) < size_of(variant), (variant.command, step.command)
+            assert size_of(step) < size_of(variant), (variant.command(), step.command())
             assert traits_of(step) - traits_of(variant) <= {"a dst type of its own"}
 
 
