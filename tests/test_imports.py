@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = [
-    "gpujit.arith gpujit.cache gpujit.errors gpujit.stages corpora",
+    "gpujit.arith gpujit.cache gpujit.errors gpujit.repairs gpujit.stages corpora",
     "gpujit.hw",
     "gpujit.ir",
     "gpujit.kernel gpujit.problem gpujit.simplify",
@@ -23,9 +23,12 @@ LAYERS = [
     "harness.logs",
     "harness.compare",
     "harness.execute",
+    "harness.mishaps",
+    "harness.trials",
+    "harness.findings",
     "harness.sweep",
     "harness.report",
-    "harness.triage",
+    "harness.experiment harness.triage",
     "harness.cli harness.pytest_plugin",
     "harness.__main__",
 ]

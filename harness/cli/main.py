@@ -19,6 +19,7 @@ _COMMANDS: Final = {
     "replay": "sweeps",
     "ir": "ir",
     "triage": "triage",
+    "experiment": "experiment",
     "findings": "findings",
     "report": "report",
     "accept": "report",

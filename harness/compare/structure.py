@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from gpujit.errors import Unimplemented
 from gpujit.ir.parser import parse_stmt
 from gpujit.ir.printer import format_stmt
+from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel
 from gpujit.stages import FINAL_STAGE, stage_labels
 from harness.compare.consistency import find_contradiction
@@ -70,10 +71,29 @@ def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Differenc
         log.stages, names, lambda i: printed(kernel.stages[i].body), log.is_other_release
     )
     difference = difference or _text_difference(FINAL_STAGE, printed(kernel.body), log.body)
-    if difference is None and log.stages and not log.is_other_release:
+    if difference and log.stages and not log.is_other_release:
+        return index, _change_by_added_pass(kernel, log, index, printed) or difference
+    if log.stages and not log.is_other_release:
         for label in unmatched_passes(names, [stage.name for stage in log.stages]):
             return index, Difference(label, "we ran this pass, and the log does not have it")
     return index, difference
+
+
+def _change_by_added_pass(
+    kernel: Kernel, log: KernelLog, index: int, printed: Callable[[Stmt], str]
+) -> Difference | None:
+    """The log's stage `index` differs. If a pass that only we run changed its input, that pass is to blame."""
+    names = [stage.name for stage in kernel.stages]
+    partners = match_stages([stage.name for stage in log.stages], names)
+    start = max((partner for partner in partners[:index] if partner is not None), default=-1) + 1
+    end = next((partner for partner in partners[index:] if partner is not None), len(names))
+    labels = stage_labels(names)
+    for added in range(max(start, 1), end):
+        before, after = (printed(kernel.stages[at].body) for at in (added - 1, added))
+        if not same_text(after, before):
+            reason = f"{labels[added]}, which only we run, changes the IR"
+            return Difference(labels[added], reason, diff_rows(before, after))
+    return None
 
 
 def first_stage_difference(

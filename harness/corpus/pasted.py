@@ -30,7 +30,7 @@ _CHATTER: Final = re.compile(
 )
 _HINTS: Final = re.compile(r"__REPRO:|gpujit run |--gpu|benchdnn|perf,|run: |create: ")
 _SHELL_OPERATOR: Final = re.compile(r"\d?[<>]|[|&;]")
-_OF_A_WHOLE_RUN: Final = ("--libdnnl", "--timeout", "--memory")
+_OF_A_WHOLE_RUN: Final = ("--libdnnl", "--timeout", "--memory", "--findings")
 _WITH_A_VALUE: Final = ("--gpu", "--cfg", "--refs", "--seed", "--only", "--onednn", *_OF_A_WHOLE_RUN)
 
 

@@ -31,11 +31,11 @@ def csv_report(review: Review) -> str:
         )
     rows += [{"reason": fault} for fault in review.faults]
     for row in rows:
-        writer.writerow({name: _inert(printable(value)) for name, value in row.items() if value is not None})
+        writer.writerow({name: inert(printable(value)) for name, value in row.items() if value is not None})
     return text.getvalue()
 
 
-def _inert(cell: str) -> str:
+def inert(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 

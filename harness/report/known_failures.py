@@ -30,6 +30,7 @@ _OPTIONS_WITH_VALUES: Final = (
     "--memory",
     "--timeout",
     "--stage",
+    "--findings",
 )
 _MAX_KIND: Final = 40
 # A line without `fails=` accepts these kinds only if its reason speaks of them.

@@ -181,7 +181,8 @@ def batch_line(member: Member) -> str:
     """With its comment, it also serves in a file of known failures."""
     if member.variant is None:
         return ""
-    comment = " in ".join(filter(None, (member.kind, place_of(member.diagnosis))))
+    joint = " by " if member.finding else " in "
+    comment = joint.join(filter(None, (member.kind, place_of(member.diagnosis))))
     if member.finding and not member.reduced:
         return f"{member.command}  # {comment}"
     return f"{member.variant.command(member.options)}  # {comment}"

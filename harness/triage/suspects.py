@@ -37,6 +37,7 @@ class Suspect:
 
 
 def suspect_of(case: Case, settings: Settings = DEFAULTS) -> Suspect:
+    settings = settings.for_entry(case.entry)
     return Suspect(reproducer.command(case, case.cfg, settings), case, settings)
 
 
