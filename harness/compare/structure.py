@@ -82,7 +82,7 @@ def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Differenc
 def _change_by_added_pass(
     kernel: Kernel, log: KernelLog, index: int, printed: Callable[[Stmt], str]
 ) -> Difference | None:
-    """The log's stage `index` differs. If a pass that only we run changed its input, that pass is to blame."""
+    """The log's stage `index` differs. A pass that only we run may have changed its input."""
     names = [stage.name for stage in kernel.stages]
     partners = match_stages([stage.name for stage in log.stages], names)
     start = max((partner for partner in partners[:index] if partner is not None), default=-1) + 1

@@ -58,8 +58,8 @@ class Finding:
         return f"finding {self.number}: {self.title}"
 
     def is_fixed_in(self, version: str) -> bool:
-        return bool(self.fixed_in and version) and _numbers(version) >= _numbers(self.fixed_in)
+        return bool(self.fixed_in and version) and version_numbers(version) >= version_numbers(self.fixed_in)
 
 
-def _numbers(version: str) -> list[int]:
+def version_numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdecimal()]

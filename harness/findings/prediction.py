@@ -22,6 +22,7 @@ from harness.execute import Verdict, Witness
 from harness.execute.thresholds import Thresholds
 from harness.execute.values import compare_tensor
 from harness.reference import Tensors
+from harness.reference.tensors import Array
 from harness.status import Status
 from harness.trials.makers import our_trial
 from harness.trials.trial import CODE_GENERATOR, Trial
@@ -29,6 +30,7 @@ from harness.trials.variant import Variant
 
 _GUESSED_TILINGS: Final = 4
 _STOP_A_RUN: Final = (Kind.MISALIGNED, Kind.SLM_RACE)  # although the rest of it could be checked
+_LEAVE_UNDEFINED: Final = (Kind.UNWRITTEN, Kind.UNINITIALIZED)
 
 
 def twins_of(trial: Trial) -> Iterator[Trial]:
@@ -93,16 +95,29 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
             return False
         for name, values in got.items():
             thresholds = Thresholds.of(problem, problem.outputs[name])
-            wide = np.float64 if values.itemsize > 2 else np.float32
-            if compare_tensor(predicted[name].astype(wide), values, thresholds)[0] is not None:
+            model = predicted[name].astype(np.float64 if values.itemsize > 2 else np.float32)
+            unlike, _ = compare_tensor(model, values, thresholds)
+            if unlike is not None and fault and fault.kind in _LEAVE_UNDEFINED:
+                expected = judge.expectation.outputs(round_)[name]
+                unlike &= ~_may_be_undefined(expected, predicted[name], thresholds)
+            if unlike is not None and unlike.any():
                 return False
     return True
+
+
+def _may_be_undefined(expected: Array, predicted: Array, thresholds: Thresholds) -> Array:
+    """Undefined data is whatever lay there, which differs between witnesses. It is wrong, or by luck zero."""
+    wrong, _ = compare_tensor(expected, predicted, thresholds)
+    is_zero: Array = predicted == 0
+    return is_zero if wrong is None else wrong | is_zero
 
 
 def _symptom(fault: Fault | None) -> object:
     """Past the batch and the channels, the witnesses number a tensor's dimensions differently."""
     if fault is None:
         return None
+    if fault.kind is Kind.UNWRITTEN:
+        return fault.cause  # with the count of elements
     return (fault.kind, (fault.site.coordinate or ())[:2]) if fault.kind is Kind.PADDING else fault.kind
 
 

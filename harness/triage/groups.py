@@ -14,7 +14,7 @@ from typing import Final
 
 from gpujit.lowering import lower
 from gpujit.sim import Kind
-from harness.findings.model import Finding
+from harness.findings.model import Finding, version_numbers
 from harness.sweep.result import DIVERGED
 from harness.triage.diagnosis import Blame, Diagnosis, Target
 from harness.triage.shrink import Shrunk
@@ -101,14 +101,14 @@ def place_of(diagnosis: Diagnosis) -> str:
     if defect.is_builder:
         return f"{lower(variant.problem).problem.primitive} builder"
     if not defect.stage and diagnosis.target is Target.LIBRARY_KERNEL:
-        return f"{variant.problem.primitive} in oneDNN {diagnosis.version}"
+        return f"oneDNN {diagnosis.version} {variant.problem.primitive}"
     return defect.stage
 
 
 def group_by_true_cause(members: Iterable[Member]) -> list[Cause]:
     """Unknown causes come before findings, and large groups before small ones."""
     buckets: defaultdict[tuple[str, str, bool], list[Member]] = defaultdict(list)
-    for member in sorted(members, key=lambda member: (member.size, member.command)):
+    for member in sorted(members, key=_order):
         is_theirs_alone = member.diagnosis.blame is Blame.ONEDNN
         buckets[place_of(member.diagnosis), _symptom_class(member), is_theirs_alone].append(member)
     causes = []
@@ -116,6 +116,13 @@ def group_by_true_cause(members: Iterable[Member]) -> list[Cause]:
         parts = _split_by_needs(bucket) if is_told_by_needs(bucket[0].diagnosis) else [bucket]
         causes += [Cause(place, part) for part in parts]
     return sorted(_join_across_places(causes), key=_rank)
+
+
+def _order(member: Member) -> tuple[list[int], tuple[int, ...], str]:
+    """The newest library's failure makes the best example."""
+    library = member.diagnosis.library
+    age = [-number for number in version_numbers(library.version)] if library else [0]
+    return age, member.size, member.command
 
 
 def _rank(cause: Cause) -> tuple[bool, int, str, str]:
@@ -143,7 +150,7 @@ def _join_across_places(causes: list[Cause]) -> list[Cause]:
         first = joined.setdefault(key if is_comparable else id(cause), cause)
         if first is not cause:
             first.where += f" and {cause.where}"
-            first.members += cause.members
+            first.members = sorted(first.members + cause.members, key=_order)
     return list(joined.values())
 
 

@@ -111,7 +111,7 @@ class _Report:
     def _steps(self) -> Iterator[str]:
         variant, gpu, shrunk = self.trial.variant, self.trial.variant.gpu, self.member.reduced
         version = self.trial.version or "as it was logged"
-        yield f"On {gpu.arch.label} ({gpu.device_name}, {gpu.eus} EUs), with oneDNN {version}:"
+        yield f"On {gpu.arch.label} ({gpu.eus} EUs), with oneDNN {version}:"
         yield _code(benchdnn_line(variant), "sh")
         notes = [
             "That variable takes a developer build." if variant.cfg else "oneDNN picks the tiling itself."
