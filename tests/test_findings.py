@@ -52,6 +52,7 @@ def test_a_reproducer_fails_as_stated(finding, reproducer):
         assert result.status is Status.SKIPPED
     else:
         assert (result.status, result.kind) == (Status.FAILED, reproducer.kind), result.reason
+        assert {failure.finding for failure in result.failures} == {finding.number}
     assert reproducer.says in result.reason
 
 

@@ -15,6 +15,7 @@ from gpujit.ir.types import parse_type
 from gpujit.isa.kernel import ArgumentKind, BadMachineCode, MachineKernel
 from gpujit.isa.listing import read_listing
 from gpujit.kernel import Kernel, Launch
+from gpujit.problem import Problem
 from gpujit.sim import Dispatch, Fault, Kind, MachineSimulation, Pointer
 from harness.execute.host import Bindings
 from harness.execute.judge import Judge
@@ -32,28 +33,33 @@ def check_listing(judge: Judge, host: Kernel, assembly: str, body: str) -> Verdi
 
     Only its declarations are read, so the rest of it may lack facts that running it would need.
     """
-    launch = host.launch
     try:
         with timed(judge.seconds, "simulation"):
-            code = read_listing(
-                assembly.split("\n"),
-                launch.gpu.arch,
-                name="assembly",
-                simd=launch.simd,
-                registers=launch.regs,
-                slm_bytes=sum(map(int, _SLM_ALLOC.findall(body))),
-            )
+            witness = listing_witness(judge.problem, host, assembly, body)
     except BadMachineCode as error:
         return Verdict(Status.FAILED, str(error), "garbled log")
     except Unimplemented as lack:
         return Verdict(Status.UNIMPLEMENTED, f"in the assembly, {lack}", str(lack))
-    simulate = partial(_simulation, code, launch, dict(_EXTERNAL.findall(body)))
-    verdict = judge.verdict(KernelWitness(judge.problem, host, simulate))
+    verdict = judge.verdict(witness)
     return (
         replace(verdict, reason=f"in the assembly, {verdict.reason}")
         if verdict.status.is_failure
         else verdict
     )
+
+
+def listing_witness(problem: Problem, host: Kernel, assembly: str, body: str) -> KernelWitness:
+    """Raises `BadMachineCode` or `Unimplemented`."""
+    launch = host.launch
+    code = read_listing(
+        assembly.split("\n"),
+        launch.gpu.arch,
+        name="assembly",
+        simd=launch.simd,
+        registers=launch.regs,
+        slm_bytes=sum(map(int, _SLM_ALLOC.findall(body))),
+    )
+    return KernelWitness(problem, host, partial(_simulation, code, launch, dict(_EXTERNAL.findall(body))))
 
 
 def _simulation(

@@ -78,7 +78,7 @@ def try_edits(case: Case, edits: Sequence[Edit], settings: Settings = DEFAULTS, 
 def _tiled(case: Case, given: Variant, bench: Bench) -> tuple[Variant, str]:
     log = on_its_device(case.log.read()) if case.log else None
     if log is None and case.library:
-        log = library_trial(bench, case.library, given).log
+        log = library_trial(bench, given, case.library).log
     if log and log.tiling:
         return replace(given, gpu=log.device, cfg=log.cfg), "log"
     if case.digest:

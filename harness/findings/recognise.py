@@ -21,7 +21,7 @@ from harness.trials.trial import Trial
 
 
 def recognise(trial: Trial, findings: Sequence[Finding]) -> Finding | None:
-    if not trial.final.status.is_failure:
+    if trial.final.status is not Status.FAILED:
         return None
     inquiry = _Inquiry(trial, [finding for finding in findings if not finding.is_fixed_in(trial.version)])
     for finding, rule in inquiry.candidates:

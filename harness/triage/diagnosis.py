@@ -20,7 +20,7 @@ from harness.sweep.cases import Case
 from harness.sweep.result import Witness
 from harness.sweep.settings import Settings
 from harness.triage.defect import REFERENCE_DISAGREES, Defect, Examiner
-from harness.trials.makers import library_trial, logged_trial, our_trial
+from harness.trials.makers import library_trial, logged_ir_trial, logged_trial, our_trial
 from harness.trials.trial import CODE_GENERATOR, Bench, Trial
 from harness.trials.variant import Variant
 
@@ -145,7 +145,7 @@ class _Examination:
             return None
         asked = self.given if library.is_developer_build else replace(self.given, cfg="")
         self.diagnosis.library, self.diagnosis.asked = library, asked
-        return library_trial(self.bench, library, asked)
+        return library_trial(self.bench, asked, library)
 
     def _usable(self, log: KernelLog) -> KernelLog | None:
         if log.flaw:
@@ -189,6 +189,9 @@ class _Examination:
             if not log.stages or [stage.name for stage in log.stages] == ours.names[:-1]:
                 diagnosis.theirs, diagnosis.version, self.knows_theirs = diagnosis.ours, log.version, True
                 return
+        if CODE_GENERATOR in theirs.names[1:] and theirs.is_right and theirs.is_wrong(theirs.last - 1):
+            diagnosis.remarks.append("the log's assembly is right, but its IR is not")
+            theirs = logged_ir_trial(self.bench, self.given, log, has_code=True)
         self._examine_theirs(theirs, seek_repaired=self.examiner.thorough or bool(diagnosis.difference))
 
     def _examine_theirs(self, theirs: Trial, seek_repaired: bool) -> None:

@@ -42,7 +42,7 @@ def write_issue(member: Member, suspect: Suspect, libraries: Sequence[Library]) 
         return ""
     if library and diagnosis.asked:
         shrunk = member.reduced if diagnosis.target is Target.LIBRARY_KERNEL else None
-        trial = library_trial(bench, library, shrunk.smallest if shrunk else diagnosis.asked)
+        trial = library_trial(bench, shrunk.smallest if shrunk else diagnosis.asked, library)
     elif suspect.case and suspect.case.log and diagnosis.variant:
         log = suspect.case.log.read()
         trial = logged_trial(bench, replace(diagnosis.variant, cfg=log.override), log)
@@ -183,7 +183,7 @@ class _Report:
             cases["The case that it was shrunk from"] = original
         rows = []
         for library in self.libraries:
-            verdicts = [library_trial(self.trial.bench, library, variant).final for variant in cases.values()]
+            verdicts = [library_trial(self.trial.bench, variant, library).final for variant in cases.values()]
             name = library.version if library.which == library.version else f"a build of {library.version}"
             rows.append((name, *map(self._outcome, verdicts)))
         yield _table(("oneDNN", *cases), rows)

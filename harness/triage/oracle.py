@@ -23,7 +23,7 @@ from harness.trials.variant import Variant
 def maker_of(diagnosis: Diagnosis, settings: Settings) -> Maker:
     """Of the kernels that the diagnosis's target is about."""
     if diagnosis.library and diagnosis.target is not Target.OUR_KERNEL:
-        return partial(library_trial, bench_of(settings), diagnosis.library)
+        return partial(library_trial, bench_of(settings), library=diagnosis.library)
     return partial(our_trial, bench_of(settings))
 
 
@@ -65,7 +65,7 @@ def _shows(trial: Trial, symptom: Symptom) -> bool:
 
 
 def _judge_structure(bench: Bench, library: Library, where: str, variant: Variant) -> tuple[Outcome, Variant]:
-    log = library_trial(bench, library, variant).log
+    log = library_trial(bench, variant, library).log
     if log is None or log.flaw:
         return Outcome.NO_ANSWER, variant
     _, difference = compared(our_trial(bench, replace(variant, gpu=log.device, cfg=log.cfg)), log)

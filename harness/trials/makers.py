@@ -11,16 +11,18 @@ from gpujit.errors import PassError, Unimplemented
 from gpujit.ir.parser import ParseError, parse_stmt
 from gpujit.ir.stmt import Stmt
 from gpujit.ir.verifier import verify
+from gpujit.isa.kernel import BadMachineCode
 from gpujit.kernel import Kernel
 from gpujit.passes.pipeline import Edit
 from gpujit.sim import Kind
 from gpujit.stages import FINAL_STAGE
 from harness.execute import ResultCheck, Verdict
+from harness.execute.listing import check_listing, listing_witness
 from harness.execute.primitive import PrimitiveWitness, check_primitive
-from harness.logs.kernel_log import KernelLog
+from harness.logs.kernel_log import Flaw, KernelLog
 from harness.logs.pairing.recovery import paired
 from harness.logs.reader import live_log
-from harness.logs.recorded_kernel import kernel_from_log
+from harness.logs.recorded_kernel import host_side, kernel_from_log
 from harness.mishaps import explain_error
 from harness.onednn import Library, PrimitiveError, RecordedPrimitive, create_primitive
 from harness.reference import output_types
@@ -51,7 +53,7 @@ def trial_of_kernel(bench: Bench, variant: Variant, kernel: Kernel, edits: Seque
     check = ResultCheck(variant.problem, kernel, **bench._asdict())
     bodies = [(stage.name, partial(getattr, stage, "body")) for stage in kernel.stages]
     return Trial(
-        replace(variant, cfg=kernel.cfg or variant.cfg),
+        replace(variant, gpu=kernel.launch.gpu, cfg=kernel.cfg or variant.cfg),
         bench,
         _ir_stages(check, bodies),
         check.witness(kernel.body),
@@ -62,44 +64,62 @@ def trial_of_kernel(bench: Bench, variant: Variant, kernel: Kernel, edits: Seque
 
 
 def logged_trial(bench: Bench, variant: Variant, log: KernelLog) -> Trial:
-    """Of the log's IR."""
+    """Of the log's IR, and then of its assembly if it lists any."""
+    if log.flaw is Flaw.CREATION_FAILED:
+        stages = _no_kernel(Verdict(Status.FAILED, log.flaw_reason, log.flaw))
+        return Trial(variant, bench, stages, log=log, version=log.version)
+    problem, of_ir = variant.problem, logged_ir_trial(bench, variant, log, has_code=bool(log.assembly))
+    if log.assembly is None:
+        return of_ir
+    try:
+        log = paired(log)
+        listing = host_side(log, problem), log.assembly.text if log.assembly else "", log.body
+        witness = listing_witness(problem, *listing)
+    except (BadMachineCode, Unimplemented, ValueError):
+        return of_ir
+    code = TrialStage(CODE_GENERATOR, lambda: check_listing(bench.judge(problem), *listing))
+    return replace(of_ir, stages=[*(of_ir.stages if of_ir.witness else ()), code], witness=witness)
+
+
+def logged_ir_trial(bench: Bench, variant: Variant, log: KernelLog, has_code: bool) -> Trial:
+    """Where there is machine code to show them, the IR runs without the code generator's known faults."""
     try:
         log = paired(log)
         kernel = kernel_from_log(log, variant.problem)
     except (ParseError, Unimplemented, ValueError) as error:
         return Trial(variant, bench, _no_kernel(_unreadable(error)), log=log, version=log.version)
-    check = ResultCheck(variant.problem, kernel, **bench._asdict())
+    check = ResultCheck(variant.problem, kernel, codegen_faults=not has_code, **bench._asdict())
     parse = cache(parse_stmt)  # so that stages with one text are simulated once
     bodies = [(stage.name, partial(lambda stage: parse(stage.text), stage)) for stage in log.stages]
     stages = _ir_stages(check, bodies)
     return Trial(variant, bench, stages, check.witness(kernel.body), log=log, version=log.version)
 
 
-def library_trial(bench: Bench, library: Library, variant: Variant) -> Trial:
+def library_trial(bench: Bench, variant: Variant, library: Library) -> Trial:
     try:
         primitive = create_primitive(library, variant.problem, variant.gpu, variant.cfg)
     except PrimitiveError as error:
-        return trial_of_refusal(bench, library, variant, error)
-    return trial_of_primitive(bench, library, variant, primitive)
+        return trial_of_refusal(bench, variant, library, error)
+    return trial_of_primitive(bench, variant, library, primitive)
 
 
-def trial_of_refusal(bench: Bench, library: Library, variant: Variant, error: PrimitiveError) -> Trial:
+def trial_of_refusal(bench: Bench, variant: Variant, library: Library, error: PrimitiveError) -> Trial:
     stages = _no_kernel(Verdict(error.status, error.reason, error.kind))
-    maker, log = partial(library_trial, bench, library), _live(variant, error.log)
+    maker, log = partial(library_trial, bench, library=library), _live(variant, error.log)
     return Trial(variant, bench, stages, maker=maker, log=log, version=library.version)
 
 
 def trial_of_primitive(
-    bench: Bench, library: Library, variant: Variant, primitive: RecordedPrimitive
+    bench: Bench, variant: Variant, library: Library, primitive: RecordedPrimitive
 ) -> Trial:
     """Of the machine code. A developer build's log adds the stages of IR that led to it."""
     problem, log = variant.problem, _live(variant, primitive.log)
     stages: list[TrialStage] = []
-    if log and not log.flaw and (logged := logged_trial(bench, variant, log)).witness:
+    if log and not log.flaw and (logged := logged_ir_trial(bench, variant, log, has_code=True)).witness:
         stages += logged.stages
     stages.append(TrialStage(CODE_GENERATOR, partial(check_primitive, problem, primitive, **bench._asdict())))
     witness = PrimitiveWitness(problem, primitive, output_types(problem))
-    maker = partial(library_trial, bench, library)
+    maker = partial(library_trial, bench, library=library)
     return Trial(variant, bench, stages, witness, maker, log=log, version=library.version)
 
 

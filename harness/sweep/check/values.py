@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 
+from gpujit.hw import find_gpu
 from gpujit.kernel import Kernel
 from harness.compare.structure import Structure
 from harness.logs.kernel_log import Flaw, KernelLog
 from harness.status import Status
 from harness.sweep.check import kernels, witnesses
 from harness.sweep.check.digests import check_digest
-from harness.sweep.check.errors import BUILD_ERRORS, judgement_of_error
+from harness.sweep.check.errors import BUILD_ERRORS
+from harness.sweep.check.naming import named_build_error, named_flaw
 from harness.sweep.check.observations import Checking, Judgement, Observation, Tiling
 from harness.sweep.check.structure import compare_with_log, comparison_of_failed_build
 from harness.sweep.references import cfg_settings
@@ -21,7 +23,7 @@ def check_replay(checking: Checking) -> Iterator[Observation]:
     log = yield from kernels.read_log(checking)
     yield Tiling(log.cfg)
     if log.flaw:
-        yield kernels.judgement_of_flaw(checking, log)
+        yield named_flaw(checking, log)
     else:
         yield from witnesses.run_logged(checking, log, describe=True)
 
@@ -38,7 +40,7 @@ def check_run(checking: Checking) -> Iterator[Observation]:
     if log and log.flaw is Flaw.LEVEL_TOO_LOW and log.tiling:
         log = None  # it has no kernel, but its tiling is still worth checking
     elif log and log.flaw:
-        yield kernels.judgement_of_flaw(checking, log)
+        yield named_flaw(checking, log)
         return
 
     structure = Structure.UNRECORDED
@@ -62,10 +64,11 @@ def check_run(checking: Checking) -> Iterator[Observation]:
 def _check_ours(
     checking: Checking, log: KernelLog | None, logged_tiling: Tiling | None
 ) -> Generator[Observation, None, Structure]:
+    cfg = logged_tiling.cfg if logged_tiling else checking.case.cfg
     try:
-        kernel = kernels.build_ours(checking, logged_tiling.cfg if logged_tiling else checking.case.cfg, log)
+        kernel = kernels.build_ours(checking, cfg, log)
     except BUILD_ERRORS as error:
-        yield judgement_of_error(Witness.OURS, error)
+        yield named_build_error(checking, error, log.device if log else find_gpu(checking.case.gpu), cfg)
         if log is None:
             return Structure.UNRECORDED
         yield comparison_of_failed_build(log)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpujit.errors import Unimplemented
@@ -22,14 +23,25 @@ from harness.onednn import Library, PrimitiveError, create_primitive
 from harness.status import Status
 from harness.sweep.check import kernels
 from harness.sweep.check.errors import BUILD_ERRORS, judgement_of_error
+from harness.sweep.check.naming import named
 from harness.sweep.check.observations import Checking, Judgement, KernelFacts, LibraryFacts, Note, Observation
 from harness.sweep.identity import digest
 from harness.sweep.result import Witness
+from harness.trials.makers import (
+    logged_ir_trial,
+    logged_trial,
+    trial_of_kernel,
+    trial_of_primitive,
+    trial_of_refusal,
+)
 
 
 def run_ours(checking: Checking, kernel: Kernel, facts: KernelFacts) -> Iterator[Observation]:
     verdict = check_results(checking.problem, kernel, **_options(checking))
-    yield from _observations(checking, Witness.OURS, verdict, kernels.digest_of_launch(kernel, facts))
+    judgement = yield from _judgement(
+        checking, Witness.OURS, verdict, kernels.digest_of_launch(kernel, facts)
+    )
+    yield named(checking, judgement, partial(trial_of_kernel, kernel=kernel), verdict)
 
 
 def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> Iterator[Observation]:
@@ -59,14 +71,25 @@ def run_logged(checking: Checking, log: KernelLog, describe: bool = False) -> It
         yield facts
     identity, options, of_ir = kernels.digest_of_launch(host, facts), _options(checking), None
     if kernel:
-        of_ir = check_results(checking.problem, kernel, stages=stages, codegen_faults=not assembly, **options)
-        yield from _observations(checking, Witness.ONEDNN, of_ir, identity, stages)
+        verdict = check_results(
+            checking.problem, kernel, stages=stages, codegen_faults=not assembly, **options
+        )
+        of_ir = yield from _judgement(checking, Witness.ONEDNN, verdict, identity, stages)
+        if not stages:  # the findings are about final kernels
+            of_ir = named(
+                checking, of_ir, partial(logged_ir_trial, log=log, has_code=bool(assembly)), verdict
+            )
+        yield of_ir
     if assembly:
         verdict = check_listing(Judge(checking.problem, **options), host, assembly.text, log.body)
-        if of_ir and verdict.fingerprint and verdict.fingerprint == of_ir.fingerprint:
+        of_code = yield from _judgement(checking, Witness.ONEDNN, verdict, identity)
+        if verdict.kind != "garbled log" and not stages:
+            of_code = named(checking, of_code, partial(logged_trial, log=log), verdict)
+        is_alike = of_ir and (of_ir.fingerprint, of_ir.finding) == (of_code.fingerprint, of_code.finding)
+        if is_alike and verdict.status.is_failure:
             yield Note("the assembly fails as the IR does")  # one fault is one failure
         else:
-            yield from _observations(checking, Witness.ONEDNN, verdict, identity)
+            yield of_code
     elif log.stages and not wanted:
         yield Note("the log lists no assembly, so only its IR was run")
 
@@ -100,13 +123,17 @@ def run_library(checking: Checking, library: Library) -> Generator[Observation, 
             primitive = create_primitive(library, checking.problem, find_gpu(case.gpu), case.cfg)
     except PrimitiveError as error:
         yield LibraryFacts(error.version, error.implementation)
-        yield Judgement(Witness.ONEDNN, error.status, error.reason, error.kind)
+        judgement = Judgement(Witness.ONEDNN, error.status, error.reason, error.kind)
+        yield named(checking, judgement, partial(trial_of_refusal, library=library, error=error))
         return None
     yield LibraryFacts(primitive.version, primitive.implementation)
     yield from map(Note, primitive.notes)
     if runs_it:
         verdict = check_primitive(checking.problem, primitive, **_options(checking))
-        yield from _observations(checking, Witness.ONEDNN, verdict, primitive.digest)
+        judgement = yield from _judgement(checking, Witness.ONEDNN, verdict, primitive.digest)
+        yield named(
+            checking, judgement, partial(trial_of_primitive, library=library, primitive=primitive), verdict
+        )
     if not primitive.log:
         return None
     with checking.timed("reading"):
@@ -125,16 +152,16 @@ def _options(checking: Checking) -> dict[str, Any]:
     }
 
 
-def _observations(
+def _judgement(
     checking: Checking, witness: Witness, verdict: Verdict, kernel: str, stages: Sequence[Stage] | None = None
-) -> Iterator[Observation]:
+) -> Generator[Observation, None, Judgement]:
     for part, seconds in verdict.seconds.items():
         checking.timings[part] = checking.timings.get(part, 0.0) + seconds
     first_wrong_stage = None
     if stages and verdict.first_wrong_stage is not None:
         first_wrong_stage = stage_labels(stage.name for stage in stages)[verdict.first_wrong_stage]
     yield from map(Note, verdict.notes)
-    yield Judgement(
+    return Judgement(
         witness,
         verdict.status,
         verdict.reason,

@@ -30,10 +30,9 @@ def test_the_manual_shows_real_output(tmp_path):
     assert "## Group 2: 1 case" in (tmp_path / "night" / "triage.md").read_text()
 
     kept = [group["batch_line"] for group in document["groups"]]
-    passing = [group["nearest_passing"] for group in document["groups"]]
-    (tmp_path / "kept").write_text("\n".join([*kept, *passing]))
+    (tmp_path / "kept").write_text("\n".join(kept))
     gpujit("run", "-j1", "--out", "again", "--batch=kept", cwd=tmp_path)
-    assert [each["status"] for each in results_in(tmp_path / "again")] == ["FAILED"] * 2 + ["PASSED"] * 2
+    assert [each["finding"] for each in results_in(tmp_path / "again")] == [4, 1]
 
 
 def test_a_reproducer_can_be_one_pasted_word(tmp_path):
