@@ -8,13 +8,12 @@ from typing import Final
 
 import numpy as np
 
-from gpujit.problem import PoolProblem, Problem
+from gpujit.problem import Problem
 from harness.reference.calibration import calibrate
 from harness.reference.draws import FIRST_ROUND, Round, stream
-from harness.reference.factors import Factors
 from harness.reference.operands import Operand, operands_of
 from harness.reference.patterns import Pattern, Values, repeat, whole
-from harness.reference.pooling import pooling_source, taps
+from harness.reference.sources import SOURCES
 from harness.reference.tensors import Array
 
 # A problem within both limits takes well under a tenth of a second to check again.
@@ -37,20 +36,18 @@ class InputPlan:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.calibration, self.operands = calibrate(problem, operands_of(problem))
+        self.sources = SOURCES[problem.primitive](problem, self.calibration.spread)
 
     def draw(self, seed: int, round_: Round = FIRST_ROUND) -> dict[str, Values]:
         """The values are held in some small dtype, and are exact in their tensor's own type."""
-        problem, spread = self.problem, self.calibration.spread
         stream_of = partial(stream, seed, round_)
         inputs = {
             name: _draw_operand(operand, stream_of(name), name == round_.loud)
             for name, operand in self.operands.items()
         }
-        if problem.attrs.stochastic:
+        if self.problem.attrs.stochastic:
             inputs["sround_seed"] = stream_of("sround_seed").integers(2**31, size=1, dtype=np.int32)
-        if isinstance(problem, PoolProblem):
-            return inputs | {"src": pooling_source(problem, spread, stream_of("src"), round_.number)}
-        return inputs | Factors(problem, spread, round_.single_products).draw(stream_of, inputs, round_.loud)
+        return inputs | self.sources.draw(stream_of, inputs, round_)
 
     def rounds(self) -> list[Round]:
         """One is enough for a large problem, whose every instruction meets many values."""
@@ -63,8 +60,7 @@ class InputPlan:
             for name, operand in self.operands.items()
             if operand.loud and math.prod(operand.shape) < _AMPLE_OPERAND
         ]
-        if not isinstance(problem, PoolProblem):
-            in_doubt += Factors(problem, self.calibration.spread).in_doubt
+        in_doubt += self.sources.in_doubt()
         plain = self._plain_rounds()
         loud = [Round(number, name) for number, name in enumerate(in_doubt, plain)]
         return [*map(Round, range(plain)), *loud]
@@ -74,8 +70,7 @@ class InputPlan:
         problem, sensitivity = self.problem, min(self.calibration.sensitivity, 1 - _MISS_ODDS)
         if not sensitivity:
             return 1
-        if isinstance(problem, PoolProblem) and problem.alg == "max":
-            sensitivity /= taps(problem)
+        sensitivity /= self.sources.rivals()
         outputs = math.prod(problem.tensors[next(iter(problem.outputs))].shape)
         needed = math.log(_MISS_ODDS) / math.log(1 - sensitivity) / max(1, outputs * _FAULT_REACH)
         return min(max(round(needed), 1), _MAX_PLAIN_ROUNDS)
