@@ -1,4 +1,4 @@
-"""What the parts of a zero-point plan share."""
+"""What the parts of a zero-point plan share, such as `get_kw_ic_from_b_view`."""
 
 from __future__ import annotations
 
