@@ -9,7 +9,8 @@ from harness.corpus import format_problem, parse_problem
 from harness.corpus.generate import generate
 from harness.reference import make_inputs
 from harness.reference.compute import ARBITER
-from harness.triage.variants import Variant, shape_knobs
+from harness.trials.knobs import shape_knobs
+from harness.trials.variant import Variant
 
 
 @pytest.mark.parametrize("primitive", Primitive)
