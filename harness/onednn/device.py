@@ -155,6 +155,13 @@ class Device:
     def clGetEventProfilingInfo(self, event: U64, key: U32, room: U64, value: U64, size: U64) -> int:
         return _answer({key: u64(0)}, key, room, value, size)
 
+    def clGetHostTimer(self, device: U64, host_time: U64) -> int:
+        return _put(host_time, u64(0))
+
+    def clGetDeviceAndHostTimer(self, device: U64, device_time: U64, host_time: U64) -> int:
+        _put(device_time, u64(0))
+        return _put(host_time, u64(0))
+
     # Programs and kernels.
 
     def clRetainProgram(self, handle: U64) -> int:

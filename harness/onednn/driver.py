@@ -21,11 +21,11 @@ _UNANSWERED: Final = """
     clEnqueueCopyBufferRect clEnqueueCopyBufferToImage clEnqueueCopyImage clEnqueueCopyImageToBuffer
     clEnqueueFillImage clEnqueueMapBuffer clEnqueueMigrateMemObjects clEnqueueReadBuffer
     clEnqueueReadBufferRect clEnqueueReadImage clEnqueueUnmapMemObject clEnqueueWriteBuffer
-    clEnqueueWriteBufferRect clEnqueueWriteImage clGetDeviceAndHostTimer clGetExtensionFunctionAddress
-    clGetHostTimer clGetImageInfo clGetKernelSubGroupInfo clGetSamplerInfo
-    clGetSupportedImageFormats clHostMemAllocINTEL clLinkProgram clReleaseSampler clRetainSampler clSVMAlloc
-    clSVMFree clSetContextDestructorCallback clSetEventCallback clSetKernelArgSVMPointer
-    clSetMemObjectDestructorCallback clSetProgramSpecializationConstant clSetUserEventStatus
+    clEnqueueWriteBufferRect clEnqueueWriteImage clGetExtensionFunctionAddress clGetImageInfo
+    clGetKernelSubGroupInfo clGetSamplerInfo clGetSupportedImageFormats clHostMemAllocINTEL clLinkProgram
+    clReleaseSampler clRetainSampler clSVMAlloc clSVMFree clSetContextDestructorCallback clSetEventCallback
+    clSetKernelArgSVMPointer clSetMemObjectDestructorCallback clSetProgramSpecializationConstant
+    clSetUserEventStatus
 """
 
 

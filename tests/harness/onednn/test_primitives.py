@@ -84,6 +84,18 @@ def test_a_release_says_that_it_ignores_cfg():
     assert "only a developer build obeys --cfg" in recorded.notes[0]
 
 
+def test_each_log_of_a_developer_build_stands_alone():
+    """A release prints the same lines around the IR, so it can stand in."""
+    library = replace(real_library(), is_developer_build=True)
+    packed = "--dt=u8:s8:s8 --attr-zero-points=src:common:3 mb1ic16ih5oc16kh3ph1"
+    for text in (SMALL, SMALL, packed):
+        recorded = create_primitive(library, parse_problem(text), GPUS["xe2"], cfg="simd=16")
+        assert recorded.notes == ()
+        assert recorded.log.count(",info,oneDNN v3.13.2") == recorded.log.count("create:cache_miss") == 1
+        assert recorded.log.count("launch,gen_conv,global:") == 1
+    assert "packed_wei" in recorded.sizes
+
+
 def test_opencl_c_is_skipped_by_name_with_the_generators_reason():
     with pytest.raises(OpenClC, match=r"picks ocl:ref:any.*unsupported zero-point") as raised:
         create("--dt=u8:s8:f32 --attr-zero-points=wei:common:1 mb1ic16ih4oc16kh1")
