@@ -61,7 +61,11 @@ def parse_cfg(cfg: str) -> int | None:
 def _build_tiled(pool: Pool, tiling: Tiling, cfg: str, edits: Sequence[Edit]) -> Kernel:
     problem = pool.problem
     stages = run_pipeline(POOL_PIPELINE, *build_ir(pool, tiling), edits)
-    arguments = {"src": Argument(pool.src), "dst": Argument(pool.dst)}
+    # A reproduced fault: the threads cover the padding of src, and dst may have more.
+    is_cleared = Repair.CLEAR_DST_BEFORE_POOLING.is_on and any(
+        pool.dst.elems(dim) > pool.src.elems(dim) for dim in "ab"
+    )
+    arguments = {"src": Argument(pool.src), "dst": Argument(pool.dst, zeroed=is_cleared)}
     for i, op in enumerate(problem.attrs.post_ops):
         if isinstance(op, BinaryPostOp):
             arguments[f"binary_rhs_{i}"] = Argument(

@@ -55,9 +55,9 @@ def _other_tilings(variant: Variant) -> Iterator[str]:
 def predicts(twin: Trial, trial: Trial) -> bool:
     if twin.final.status is not Status.FAILED:
         return False
-    if twin.witness is None or trial.witness is None:
-        return twin.witness is trial.witness  # neither could make a kernel
-    if twin.final.kind != trial.final.kind:
+    if trial.witness is None:
+        return True  # oneDNN stopped at a check of its own, so there are no values that could differ
+    if twin.witness is None or twin.final.kind != trial.final.kind:
         return False
     if _is_same_ir(twin, trial):
         return True

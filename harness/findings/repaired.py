@@ -48,4 +48,8 @@ def _is_misfit(trial: Trial) -> bool:
 
 def _code_of(trial: Trial) -> str:
     kernel = trial.kernel
-    return f"{kernel.launch}\n{format_stmt(kernel.body, annotate=True)}" if kernel else ""
+    return (
+        f"{kernel.launch} {kernel.arguments} {kernel.zero_point_table}\n{format_stmt(kernel.body, annotate=True)}"
+        if kernel
+        else ""
+    )

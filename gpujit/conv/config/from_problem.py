@@ -205,6 +205,8 @@ def _checked(conv: Conv, name: str, tags: tuple[str, str]) -> Tags:
 
 def _is_summed_as_f32(type_: Type) -> bool:
     """Whether backward by weights sums a gradient of this type in a copy. oneDNN overlooks 4-bit floats."""
+    if type_.bits == 4 and Repair.SUM_4_BIT_WEIGHTS_IN_F32.is_on:
+        return True
     return type_.bits in (8, 16)
 
 
