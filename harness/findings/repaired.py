@@ -47,9 +47,8 @@ def _is_misfit(trial: Trial) -> bool:
 
 
 def _code_of(trial: Trial) -> str:
-    kernel = trial.kernel
-    return (
-        f"{kernel.launch} {kernel.arguments} {kernel.zero_point_table}\n{format_stmt(kernel.body, annotate=True)}"
-        if kernel
-        else ""
-    )
+    """All that decides what a run of it gives."""
+    if (kernel := trial.kernel) is None:
+        return ""
+    host = kernel.launch, kernel.arguments, kernel.zero_point_table
+    return f"{host}\n{format_stmt(kernel.body, annotate=True)}"
