@@ -28,14 +28,14 @@ def vector(type_, size):
     return Tensor(Layout.dense(type_, [("a", size)]), (size,))
 
 
-def simulation(text, src=None, dst=64, threads=1, groups=1, gpu="xehpc", final=False):
+def simulation(text, src=None, dst=64, threads=1, groups=1, gpu="xehpc", final=False, **options):
     """`dst` is a Buffer, or the size of an output of bytes. The text may use `t`, the thread's index."""
     data = np.zeros(64, np.uint8) if src is None else np.frombuffer(src.tobytes(), np.uint8)
     if isinstance(dst, int):
         dst = Buffer(vector(U8, dst), None, is_output=True)
     launch = Launch(GPUS[gpu], 16, 128, (groups, 1, 1), (threads, 1, 1))
     buffers = {"src": Buffer(vector(U8, data.size), data), "dst": dst}
-    return Simulation(parse_stmt(PROLOGUE + text), launch, buffers, final=final)
+    return Simulation(parse_stmt(PROLOGUE + text), launch, buffers, final=final, **options)
 
 
 def alloc(name, size, facts="grf"):

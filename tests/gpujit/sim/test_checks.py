@@ -51,6 +51,11 @@ FAULTY = {
     "2d-pitch": (Kind.ILLEGAL_2D, load_2d(surface="16,2,17")),
     "2d-x": (Kind.ILLEGAL_2D, load_2d(surface="32,2,32", xy="1, 0", kind="u16")),
     "2d-too-wide": (Kind.ILLEGAL_2D, load_2d("2x1x16")),
+    "2d-transposes-words": (Kind.ILLEGAL_2D, load_2d("1x2x8.t", surface="32,2,32", kind="u16")),
+    "2d-transposes-wide-rows": (Kind.ILLEGAL_2D, load_2d("1x2x16.t")),
+    "2d-row-of-three-bytes": (Kind.ILLEGAL_2D, load_2d("1x2x3", surface="64,2,64", kind="u8")),
+    "2d-three-blocks": (Kind.ILLEGAL_2D, load_2d("3x1x4")),
+    "load-far-outside": (Kind.GLOBAL_BOUNDS, CLEARED + send("load.owordx4", "src", "2000000000", "c[64]")),
     "unwritten-registers": (Kind.UNINITIALIZED, alloc("c", 64) + "c.s32x8(0) = bcast8(0)\n"),
     "written-on-one-path": (Kind.UNINITIALIZED, alloc("c", 64) + only_thread(0, "zero_out(c, 64)\n")),
     "hidden-by-max": (
@@ -117,6 +122,28 @@ def test_a_right_kernel_raises_no_alarm(text):
 def test_2d_rules_depend_on_the_gpu(gpu, kind):
     fault = run(load_2d(surface="16,2,18") + STORE, gpu).fault
     assert (fault and fault.kind) is kind
+
+
+@pytest.mark.parametrize(
+    ("gpu", "kind"), [("xehpc", None), ("xe2", Kind.ILLEGAL_2D), ("xe3", Kind.ILLEGAL_2D)]
+)
+def test_the_largest_pitch_does_not_work_from_xe2_on(gpu, kind):
+    fault = run(load_2d("1x1x16", surface=f"16,1,{2**22}") + STORE, gpu).fault
+    assert (fault and fault.kind) is kind
+
+
+@pytest.mark.parametrize(("other_byte", "kind"), [(64, None), (63, Kind.SLM_RACE)])
+def test_slm_races_are_found_to_the_byte_after_wider_accesses(other_byte, kind):
+    first = only_thread(0, send("store.owordx4", "slm", "0", "c"))
+    second = only_thread(1, send("store.byte", "slm", str(other_byte), "c"))
+    fault = run(SLM + first + second + STORE).fault
+    assert (fault and fault.kind) is kind
+
+
+def test_a_race_in_slm_can_be_waived():
+    racing = simulation(SLM + WRITE_OWN + only_thread(1, READ_OTHER) + STORE, dst=128, threads=2)
+    racing.waive(Kind.SLM_RACE)
+    assert racing.run().fault is None
 
 
 def test_an_overread_that_reaches_no_output_is_a_note():

@@ -14,10 +14,10 @@ def listed(values):
     return f"({', '.join(str(value).lower() for value in np.asarray(values).tolist())})"
 
 
-def loaded(text, size):
+def loaded(text, size, codegen_faults=True):
     """The registers `c`, which start as the first bytes of SRC."""
     body = alloc("c", size) + blocks("load", "src", "c", size) + text + blocks("store", "dst", "c", size)
-    outcome = simulation(body, SRC, size).run()
+    outcome = simulation(body, SRC, size, codegen_faults=codegen_faults).run()
     assert outcome.fault is None, outcome.fault
     return outcome.outputs["dst"]
 
@@ -41,8 +41,7 @@ def test_scattered_load(slot, size, fill, header):
     if header:
         text, where = alloc("h", 128) + f"h.u64x16(0) = (bcast16(u64(src)) + {where})\n", "h"
     shape, pattern = (
-        f"load.{slot}x16" + fill * (fill == ".nofill"),
-        "16909060" if fill == "pattern" else "(nil)",
+        (f"load.{slot}x16", "16909060") if fill == "pattern" else (f"load.{slot}x16{fill}", "(nil)")
     )
     text += send(shape, "src", where, "c", listed(mask), "a64 lsc slot_mask=0x7fff", pattern=pattern)
     expected = {"": np.zeros(128, np.uint8), ".nofill": SRC[:128], "pattern": np.resize([4, 3, 2, 1], 128)}[
@@ -55,7 +54,9 @@ def test_scattered_load(slot, size, fill, header):
 
 
 def test_a_constant_false_mask_fills_in_spite_of_nofill():
-    assert not loaded(send("load.owordx4.nofill", "src", "64", "c", "false"), 64).any()
+    text = send("load.owordx4.nofill", "src", "64", "c", "false")
+    assert not loaded(text, 64).any()
+    assert np.array_equal(loaded(text, 64, codegen_faults=False), SRC[:64])
 
 
 def test_a_block_without_lsc_has_a_mask_bit_for_each_dword_and_they_repeat():
