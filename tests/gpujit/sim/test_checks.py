@@ -135,7 +135,7 @@ def test_the_largest_pitch_does_not_work_from_xe2_on(gpu, kind):
 @pytest.mark.parametrize(("other_byte", "kind"), [(64, None), (63, Kind.SLM_RACE)])
 def test_slm_races_are_found_to_the_byte_after_wider_accesses(other_byte, kind):
     first = only_thread(0, send("store.owordx4", "slm", "0", "c"))
-    second = only_thread(1, send("store.byte", "slm", str(other_byte), "c"))
+    second = only_thread(1, send("store.u8x1", "slm", str(other_byte), "c"))
     fault = run(SLM + first + second + STORE).fault
     assert (fault and fault.kind) is kind
 

@@ -46,7 +46,7 @@ def operands(text):
         ("asr D:ud A:ud 0x3:uw", A.view("u4") >> 3),
         ("sel (lt)f0.0 D:d A:d B:d", np.minimum(A, B)),
         ("sel (ge)f0.0 D:ud A:ud B:ud", np.maximum(A.view("u4"), B.view("u4"))),
-        ("cmp (gt)f0.0 D:d A:d B:ud", -(WIDE_A > B.view("u4")).astype("i4")),
+        ("cmp (gt)f0.0 D:d A:d B:ud", -(B.view("u4") < WIDE_A).astype("i4")),
         ("mov (sat)D:ub A:w", np.clip(A.view("i2")[:16], 0, 255).astype("u1")),
         ("mov D:d A:b", A.view("i1")[:16].astype("i4")),
         ("mov D:f A:ud", A.view("u4").astype("f4")),
