@@ -28,15 +28,15 @@ from gpujit.sim.machine.vectors import (
     vector_of,
 )
 
+STRAIGHT_RUN: Final = "gpujit_straight_run"
 _RELATIONS: Final = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _WIDE_THEN_CHUNK: Final = (2 * bc.CHUNK, bc.CHUNK)
 
 
-def define_straight_run(module: ir.Module, features: Features) -> ir.Function:
+def straight_run_module(features: Features) -> ir.Module:
     """`f(pc, frame, tables)` runs these instructions from `pc` on, and returns the first of another kind."""
-    function = ir.Function(module, ir.FunctionType(I64, [I64] * 3), module.get_unique_name("straight_run"))
-    function.linkage = "internal"
-    function.attributes.add("noinline")
+    module = ir.Module()
+    function = ir.Function(module, ir.FunctionType(I64, [I64] * 3), STRAIGHT_RUN)
     function.attributes.add("optsize")  # the loops are short, and unrolling them is most of compile time
     first, frame, tables = function.args
     entry, head, advance, leave = (function.append_basic_block() for _ in range(4))
@@ -56,7 +56,7 @@ def define_straight_run(module: ir.Module, features: Features) -> ir.Function:
     builder.branch(head)
     builder.position_at_end(leave)
     builder.ret(pc)
-    return function
+    return module
 
 
 class _Instruction(Multiplies):

@@ -17,6 +17,7 @@ from gpujit.sim.machine.intrinsics import (
     inlined,
     ints,
     jitted,
+    merged,
     octets,
     straight_run,
     tags,
@@ -85,7 +86,7 @@ def _signal(m: Any, thread: Any) -> int:
     return Stop.ENDLESS.value if m[bc.PHASE] > _MAX_BARRIERS else 0
 
 
-@jitted
+@merged
 def _run_thread(m: Any, index: int, frame: int) -> int:
     thread, code, tables = _thread(m, index), m[bc.CODE], m[bc.TABLES]
     m[bc.STAMP] = thread[bc.SIGNALS] + 1 << STAMP_SHIFT | index
@@ -167,7 +168,7 @@ def _reset_group(m: Any) -> None:
     m[bc.PHASE] = m[bc.ARRIVED] = 0
 
 
-@jitted
+@merged
 def _run_group(m: Any, group: int) -> int:
     size, index, idle = m[bc.GROUP_SIZE], 0, 0
     while idle < size:

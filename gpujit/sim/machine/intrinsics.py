@@ -6,18 +6,19 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, Final
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, njit, types
 from numba.extending import intrinsic, register_jitable
 
 from gpujit.sim.machine.bytecode import EARLIER_TAG, STAMP_SHIFT
-from gpujit.sim.machine.features import Features
-from gpujit.sim.machine.instructions import define_straight_run
-from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I8, I16, I32, Emitter, Value, constant
+from gpujit.sim.machine.instructions import STRAIGHT_RUN
+from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I8, I16, I32, I64, Emitter, Value, constant
 
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
 jitted: Final = register_jitable(**JIT_OPTIONS)
+# numba optimises a function again within each of its callers, which for the largest takes seconds.
+merged: Final = register_jitable(inline="always", **JIT_OPTIONS)
 inlined: Final = register_jitable(forceinline=True, **JIT_OPTIONS)  # for the paths that every message takes
 
 UNWRITTEN: Final = 1
@@ -89,11 +90,9 @@ def warm_cache(_: Any, address: Any) -> Any:
 
 @intrinsic
 def straight_run(_: Any, pc: Any, frame: Any, tables: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Value:
-        triple, _, features = context.codegen().magic_tuple()
-        return builder.call(define_straight_run(builder.module, Features.of(triple, features)), args)
-
-    return types.int64(types.int64, types.int64, types.int64), emit
+    """Only a call. The function is compiled apart, since numba would optimise it again in each caller."""
+    binding.add_symbol(STRAIGHT_RUN, 1)  # numba links what it compiles, though we never run its copy
+    return _signature(3, lambda e, *args: e.call_named(STRAIGHT_RUN, I64, args))
 
 
 @intrinsic

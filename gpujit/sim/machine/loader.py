@@ -95,11 +95,17 @@ def _target(cpu: str = "", features: str = "") -> Any:
 
 def _compile() -> bytes:
     """The CPU's features on a line, then the object code."""
+    from gpujit.sim.machine.instructions import straight_run_module
     from gpujit.sim.machine.interpreter import run_launch
     from gpujit.sim.machine.intrinsics import compile_to_llvm
 
     text, symbol, cpu, features = compile_to_llvm(run_launch)
-    module = llvm.parse_assembly(text)
+    target, module = _target(cpu, features), llvm.parse_assembly(text)
     module.get_function(symbol).name = _ENTRY
-    code: bytes = _target(cpu, features).emit_object(module)
+    vector_code = llvm.parse_assembly(str(straight_run_module(Features.of(module.triple, features))))
+    vector_code.triple, vector_code.data_layout = module.triple, module.data_layout
+    builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=2))
+    builder.getModulePassManager().run(vector_code, builder)
+    module.link_in(vector_code)
+    code: bytes = target.emit_object(module)
     return features.encode() + b"\n" + code

@@ -230,6 +230,14 @@ def _transfer(m: Any, buffer: Any, action: int, offset: int, regs: int, size: in
 
 
 @inlined
+def _next_step(m: Any, offset: int) -> int:
+    """How far this send moved since it last ran, for the last iteration or for the last thread."""
+    index = bc.LAST_OFFSETS + (m[bc.CURRENT_LINE] & bc.REMEMBERED_SENDS - 1)
+    step, m[index] = offset - m[index], offset
+    return int(step)
+
+
+@inlined
 def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: int) -> int:
     lanes, size = message[bc.MASK_LANES], message[bc.SLOT_BYTES]
     offset = words(where)[0] - buffer[bc.BASE]
@@ -316,6 +324,7 @@ def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
     width, height, pitch = header[2] + 1, header[3] + 1, header[4] + 1
     x, y, action = header[5] * message[bc.ELEMENT_BYTES], header[6] + 0, message[bc.ACTION]
     row_bytes, row_stride = message[bc.WIDTH] * message[bc.ELEMENT_BYTES], message[bc.ROW_STRIDE]
+    step = _next_step(m, base + y * pitch + x)
     top, bottom = max(0, -y), min(message[bc.HEIGHT], height - y)
     for block in range(message[bc.COUNT]):
         start, payload = x + block * row_bytes, regs + block * message[bc.BLOCK_STRIDE]
@@ -331,6 +340,7 @@ def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
         if action == bc.LOAD and 0 <= offset <= buffer[bc.FREE_BYTES] - reach:
             memory = buffer[bc.ADDRESS] + offset
             for row in range(bottom - top):
+                warm_cache(memory + row * pitch + step)
                 copy_bytes(payload + row * row_stride, memory + row * pitch, size)
         elif action != bc.PREFETCH or not 0 <= offset <= buffer[bc.SIZE] - reach:
             for row in range(bottom - top):

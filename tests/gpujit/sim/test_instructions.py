@@ -160,7 +160,7 @@ def test_a_long_product_uses_the_accumulator_lane_of_its_destination(opcode, shi
 def test_movi_reads_where_a0_says():
     text = """mov (8|M0) r6.0<1>:uw 0x1234567:uv
         mad (8|M0) a0.0<1>:uw 0x280:uw r6.0<1>:uw 0x4:uw
-        movi (8|M0) r90.0<1>:ud r[a0.0,0]<0;1,0>:ud"""
+        movi (8|M0) r90.0<1>:ud r[a0.0,0]<0;1,0>:ud null:ud"""
     assert np.array_equal(computed(text, "i4", A)[:8], A[7::-1])
 
 
