@@ -28,6 +28,10 @@ _DEVICE: Final = re.compile(r"info,gpu,engine,(\d{1,4}),(?:backend:[^,]*,)?name:
 _ERROR: Final = re.compile(r"error,|gpu,\w+_error,")
 # The runtime's errors name no problem. These files launch kernels and wait for them.
 _WHILE_RUNNING: Final = re.compile(r"(?:kernel|stream)\.[ch]pp:\d+")
+# An error that is cut off before it names its primitive, or whose algorithm shows a primitive of ours.
+_PERHAPS_OURS: Final = re.compile(
+    r"error,(?:[cg]p?u?,?){0,2}(?::\d*,?)?\w*\s*$|.*alg:(?:\w*convolution|pooling)_"
+)
 _OF_A_BATCH_FILE: Final = re.compile(
     rf"--(?:{'|'.join(DRIVERS)}|reset|batch=|dt=|dir=)|gpujit run "
     r"|(?:g\d+_?)?(?:mb\d+_?)?ic\d+_?[io]"
@@ -35,7 +39,10 @@ _OF_A_BATCH_FILE: Final = re.compile(
 
 
 def read_verbose(lines: Iterable[tuple[int, str]], path: Path, warn: Callable[[str], None]) -> list[Entry]:
-    """Each distinct problem, in order of appearance. A garbled line costs only itself."""
+    """Each distinct problem, in order of appearance.
+
+    A garbled line costs only itself. One that reports a failure raises `InputError`, lest the run be green.
+    """
     log = _Log(path, warn)
     for record in read_records(log.watch(lines)):
         log.take(record)
@@ -107,7 +114,7 @@ class _Log:
             if _WHILE_RUNNING.search(record.text):
                 self.runtime_errors.setdefault(record.process, record)
             else:
-                self.unexplained.append(record)
+                self._take_other_error(record)
 
     def finish(self) -> list[Entry]:
         if self.garbled > _MAX_WARNINGS:
@@ -127,12 +134,17 @@ class _Log:
         # oneDNN prints a primitive's `exec` line after running it, whatever the outcome.
         is_gpu_run = line.operation == "exec" and line.engine == "gpu"
         error = self.runtime_errors.pop(record.process, None) if is_gpu_run else None
-        entry = self._entry_of(line, line.driver, record) if line.driver else None
         if line.driver is None:
             self.ignored[line.primitive] += 1
-        if entry is None:
-            if error or (line.is_error and line.driver is None):
-                self.unexplained.append(error or record)
+            if error or line.is_error:
+                self._take_other_error(error or record)
+            return
+        try:
+            entry = self._entry_of(line, line.driver, record)
+        except BadWord as garbled:
+            if error or line.is_error:
+                raise self._lost_failure(record, garbled.cause) from None
+            self._skip(line, record, garbled.cause)
             return
         if error:
             message = error.text.strip()
@@ -140,17 +152,29 @@ class _Log:
         self._add(entry)
         self.repeats.add(_without_time(record))
 
-    def _entry_of(self, line: Line, driver: Driver[Any], record: Record) -> Entry | None:
+    def _take_other_error(self, record: Record) -> None:
+        if _PERHAPS_OURS.match(record.text):
+            raise self._lost_failure(record, "its start is cut off or garbled")
+        self.unexplained.append(record)
+
+    def _lost_failure(self, record: Record, cause: str) -> InputError:
+        return InputError(
+            Span(self.path, record.line),
+            f"oneDNN reports a failure here, and its problem cannot be read: {cause[:_MAX_QUOTED]}",
+            "mend the line, or delete the error to check the rest of the log",
+        )
+
+    def _skip(self, line: Line, record: Record, cause: str) -> None:
+        self.garbled += 1
+        if self.garbled <= _MAX_WARNINGS:
+            release = f" of oneDNN {self.release}" if is_before_3(self.release) else ""
+            where = Span(self.path, record.line)
+            self.warn(f"{where}: skipped a {line.primitive} line{release}: {cause[:_MAX_QUOTED]}")
+
+    def _entry_of(self, line: Line, driver: Driver[Any], record: Record) -> Entry:
         device = self.devices.get(line.device if line.engine == "gpu" else 0, "")
         span = Span(self.path, record.line, record.library + record.text)
-        try:
-            entry = _make_entry(line, driver, span, self.release, self._gpu_named(device))
-        except BadWord as error:
-            self.garbled += 1
-            if self.garbled <= _MAX_WARNINGS or line.is_error:
-                release = f" of oneDNN {self.release}" if is_before_3(self.release) else ""
-                self.warn(f"{span}: skipped a {line.primitive} line{release}: {error.cause[:_MAX_QUOTED]}")
-            return None
+        entry = _make_entry(line, driver, span, self.release, self._gpu_named(device))
         if self.release not in ("", ONEDNN_VERSION):
             self._note(
                 f"the log is from oneDNN {self.release}, and gpujit's builders follow {ONEDNN_VERSION}"

@@ -214,6 +214,29 @@ def test_a_line_that_is_cut_off_never_borrows_what_follows(read, after):
         assert ([entry.problem.attrs.post_ops for entry in entries], len(warnings)) == ([()], 1)
 
 
+def test_an_error_line_that_is_cut_off_anywhere_is_a_failure_or_refused(read):
+    message_starts = ERROR.index("Insufficient")
+    for length in range(len(HEAD + "error,"), message_starts):
+        with pytest.raises(InputError, match=r"app.log:2.*reports a failure"):
+            read(line(attrs=""), ERROR[:length])
+    for length in range(message_starts, len(ERROR)):
+        assert phases(read(line(attrs=""), ERROR[:length])) == [None, Phase.CREATION]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        [ERROR.replace("mb1_", "mb1_Epoch 3")],
+        [ERROR.replace(",convolution,", ",conv 50%olution,")],
+        [ERROR.replace(",convolution,", ",convolution50,")],
+        [LAUNCH_ERROR, line().replace("mb1_", "mb1_Epoch 3")],
+    ],
+)
+def test_a_failure_whose_problem_is_garbled_refuses_the_log(read, failure):
+    with pytest.raises(InputError, match="reports a failure"):
+        read(line(attrs=""), *failure)
+
+
 def test_options_do_not_change_the_problems_of_a_log_and_say_so(tmp_path):
     (tmp_path / "app.log").write_text(line())
     warnings = []
