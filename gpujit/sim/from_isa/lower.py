@@ -106,7 +106,7 @@ class _Lowering:
         bytecode = asm.finish(code, [] if self.file.needs_poison else [poisoning])
         for buffer in start.passed:
             buffer.granule = self.sends.store_granule
-        doubts = [quote(kernel, site) for site in self.file.registers.doubtful_reads[:1]]
+        doubts = [quote(kernel, Site(site.line)) for site in self.file.registers.doubtful_reads[:1]]
         lines, quoter = len(kernel.instructions), partial(quote, kernel)
         return Program(
             start.launch, bytecode, start.memory, lines, doubts, quoter, kernel.name, self.sends.swaps
