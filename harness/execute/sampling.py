@@ -30,6 +30,7 @@ _MAX_WHOLE_BYTES: Final = 32 << 20
 _MAX_SAMPLE_BYTES: Final = 96 << 20
 _WHOLE_SHARE: Final = 1 / 16  # of the room, for one small tensor
 _SAMPLE_SHARE: Final = 1 / 12  # for the pages, which are held several times over, with their coordinates
+_LEAST_TELLING: Final = 1 / 8  # of the groups; the others may have only taps that lie in padding
 
 
 def sampled_inputs(plan: InputPlan, seed: int, room: int) -> dict[str, Values]:
@@ -166,8 +167,9 @@ class SampleCheck:
             if mismatches:
                 return self._failure(sample, outcome, mismatches)
             notes = notes or outcome.notes
+        notes.append("a sample of the weights' gradient shows a wrong product, but not a missing one")
         verdict = Verdict(Status.PASSED, notes=notes, checked_share=products / (problem.flops / 2))
-        if 2 * telling < len(groups):
+        if telling < _LEAST_TELLING * len(groups):
             verdict.status = Status.MISTRUSTED
             verdict.reason = f"only {telling} of {len(groups)} sampled thread groups add anything to wei"
         return verdict
