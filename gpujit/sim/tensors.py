@@ -26,6 +26,16 @@ def aligned_zeros(size: int) -> Bytes:
     return block[start : start + size]
 
 
+def _copy(target: Array, source: Array) -> None:
+    """NumPy is slow over short rows, so an inner block that both sides keep together moves as one item."""
+    size = target.itemsize
+    together = [axis for axis in range(target.ndim) if target.strides[axis] == source.strides[axis] == size]
+    if target.dtype == source.dtype and together and target.size >= _PLACES_AT_A_TIME:
+        row = np.dtype((np.void, size * target.shape[together[0]]))
+        target, source = (np.moveaxis(array, together[0], -1).view(row) for array in (target, source))
+    convert_into(target, source)
+
+
 @dataclass(frozen=True, slots=True)
 class Tensor:
     layout: Layout
@@ -76,7 +86,7 @@ class Tensor:
             values = padded
         places = data if self.layout.packing == 1 else np.zeros(2 * data.size, np.uint8)
         target = self._by_block(places, numpy_type(self.layout.type))
-        convert_into(target, values.reshape(target.shape))
+        _copy(target, values.reshape(target.shape))
         if places is not data:  # two to a byte, the first in the low half
             data[:] = places[::2] | places[1::2] << 4
         return data
@@ -89,7 +99,7 @@ class Tensor:
         if len({block.dim for block in self._blocks()}) == source.ndim:
             return source.reshape(self.padded_shape)
         padded = self._channels_last(source.dtype)
-        np.copyto(padded.reshape(source.shape), source)
+        _copy(padded.reshape(source.shape), source)
         return padded
 
     def magnitudes(self, bits: Array) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from gpujit.ir.types import Type
 from gpujit.problem import Problem
 from gpujit.sim import BaseSimulation, Buffer, Site, Tensor
+from gpujit.sim.tensors import Bytes, aligned_zeros
+from gpujit.tensor.tags import tag_layout
 from harness.reference import numpy_type
 from harness.reference.patterns import Pattern, Values
 from harness.reference.tensors import Array, round_to
@@ -18,11 +20,23 @@ def input_buffer(tensor: Tensor, values: Values) -> Buffer:
     """`dataclasses.replace` makes it an output that starts with these values."""
     if not isinstance(values, Pattern):
         return Buffer(tensor, tensor.pack(values))
+    if not values.is_huge:
+        return Buffer(tensor, _packed(tensor, values))
 
     def values_at(coordinates: Array) -> Array:
         return values.at(reshape_coordinates(coordinates, tensor.shape, values.shape).T)
 
     return Buffer(tensor, None, values_at=values_at)
+
+
+def _packed(tensor: Tensor, pattern: Pattern) -> Bytes:
+    layout = tensor.layout
+    dtype = numpy_type(layout.type)
+    if layout.packing > 1 or not layout.is_equal_normalized(tag_layout(layout.type, tensor.shape, "axb")):
+        return tensor.pack(pattern.images(slice(None), dtype))
+    data = aligned_zeros(tensor.size)
+    pattern.fill(data.view(dtype))
+    return data
 
 
 def output_shape(problem: Problem, name: str) -> tuple[int, ...]:

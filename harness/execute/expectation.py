@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Final
+from typing import Final, TypeVar
 
 from gpujit.problem import Problem
 from harness.execute.memory import memory_needed
 from harness.reference import FIRST_ROUND, InputPlan, Reference, Round, Tensors
-from harness.reference.patterns import whole
+from harness.reference.patterns import Inputs, Pattern, Values
 from harness.reference.tensors import Array
+
+_Values = TypeVar("_Values", Array, Values)
 
 # A worker holds its last problem while it is idle too, when the runner counts its memory as free.
 _KEPT_SHARE: Final = 0.25
@@ -22,17 +23,16 @@ class Expectation:
 
     def __init__(self, problem: Problem, seed: int, reference: Reference) -> None:
         self.problem, self.seed, self.reference = problem, seed, reference
-        self._inputs: dict[Round, Tensors] = {}
+        self._inputs: dict[Round, Inputs] = {}
         self._outputs: dict[Round, Tensors] = {}
 
     @cached_property
     def plan(self) -> InputPlan:
         return InputPlan(self.problem)
 
-    def inputs(self, round_: Round = FIRST_ROUND) -> Tensors:
+    def inputs(self, round_: Round = FIRST_ROUND) -> Inputs:
         if round_ not in self._inputs:
-            drawn = self.plan.draw(self.seed, round_)
-            self._inputs[round_] = _read_only({name: whole(values) for name, values in drawn.items()})
+            self._inputs[round_] = _read_only(self.plan.draw(self.seed, round_))
         return self._inputs[round_]
 
     def outputs(self, round_: Round = FIRST_ROUND, threads: int = 1) -> Tensors:
@@ -61,7 +61,8 @@ def shared_expectation(problem: Problem, seed: int, reference: Reference, budget
     return expectation
 
 
-def _read_only(tensors: Mapping[str, Array]) -> Tensors:
+def _read_only(tensors: dict[str, _Values]) -> dict[str, _Values]:
     for values in tensors.values():
-        values.flags.writeable = False
+        if not isinstance(values, Pattern):  # which gives out only copies
+            values.flags.writeable = False
     return tensors

@@ -20,7 +20,7 @@ from harness.execute.thresholds import Thresholds
 from harness.execute.values import compare_tensor, judge_trust, with_likeliest_noise
 from harness.execute.verdict import Verdict
 from harness.reference import InputPlan, Round, output_types
-from harness.reference.patterns import Inputs, Values, whole
+from harness.reference.patterns import Inputs, Pattern, Values
 from harness.reference.sampled import outputs_at, weight_gradients_of
 from harness.reference.tensors import Array
 from harness.status import Status
@@ -34,13 +34,15 @@ _LEAST_TELLING: Final = 1 / 8  # of the groups; the others may have only taps th
 
 
 def sampled_inputs(plan: InputPlan, seed: int, room: int) -> dict[str, Values]:
-    """The small inputs as arrays, and the large ones as they follow from their coordinates."""
+    """With the large ones marked as huge, so that they are never held."""
     sums_all_images = plan.problem.direction.is_backward_weights
     inputs = plan.draw(seed, Round(single_products=sums_all_images))
-    lazy = {name for name, values in inputs.items() if 4 * math.prod(values.shape) > _whole_bytes(room)}
-    if sums_all_images:
-        lazy.add("dst")  # what the groups read of it says which part of the sum they make
-    return {name: values if name in lazy else whole(values) for name, values in inputs.items()}
+    for name, values in inputs.items():
+        # What a group reads of the gradient of dst says which part of such a sum it makes.
+        is_traced = sums_all_images and name == "dst"
+        if isinstance(values, Pattern) and (is_traced or 4 * math.prod(values.shape) > _whole_bytes(room)):
+            inputs[name] = replace(values, is_huge=True)
+    return inputs
 
 
 def _whole_bytes(room: int) -> int:

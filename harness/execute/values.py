@@ -43,7 +43,7 @@ class ValueCheck:
 
 def check_values(
     problem: Problem,
-    inputs: Tensors,
+    inputs: Inputs,
     got: Tensors,
     reference: Reference | None = None,
     expected: Tensors | None = None,
@@ -103,7 +103,7 @@ def _compare_all(problem: Problem, expected: Tensors, got: Tensors) -> _Comparis
 
 
 def _is_confirmed(
-    problem: Problem, inputs: Tensors, got: Tensors, expected: Tensors, found: _Comparison
+    problem: Problem, inputs: Inputs, got: Tensors, expected: Tensors, found: _Comparison
 ) -> bool:
     """Whether NumPy sides with the library at places all over a large output, which in f64 might not fit."""
     name, wrong = next(iter(found.wrong.items()))

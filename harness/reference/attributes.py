@@ -9,6 +9,7 @@ from gpujit.ir.types import F32, Type
 from gpujit.problem import BinaryPostOp, EltwisePostOp, Problem, SumPostOp
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.library import LibraryOperations
+from harness.reference.patterns import Inputs, images_of, whole
 from harness.reference.tensors import Array, Tensors, numpy_type, per_channel
 
 
@@ -44,13 +45,16 @@ def apply_attributes(
         values[...] = _round_with_noise(values, problem.dst_type, inputs["sround_seed"].item())
 
 
-def for_images(inputs: Tensors, images: slice) -> Tensors:
+def for_images(inputs: Inputs, images: slice) -> Tensors:
     """Those inputs that `apply_attributes` reads, cut down to some images."""
-    return {
-        name: values[images] if values.ndim > 1 and len(values) > 1 else values
-        for name, values in inputs.items()
-        if name not in ("src", "wei")
-    }
+    operands = {}
+    for name in inputs.keys() - {"src", "wei"}:
+        values = inputs[name]
+        if values.ndim == 1:
+            operands[name] = whole(values)
+        else:
+            operands[name] = images_of(values, images if values.shape[0] > 1 else slice(None), values.dtype)
+    return operands
 
 
 def _round_with_noise(values: Array, kind: Type, seed: int) -> Array:

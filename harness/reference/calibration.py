@@ -14,6 +14,7 @@ from typing import Final
 import numpy as np
 
 from gpujit.ir.dtypes import float_limits
+from gpujit.ir.types import Type
 from gpujit.problem import EltwisePostOp, Problem
 from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes
@@ -40,8 +41,16 @@ class Calibration:
     spoils_padding: bool  # whether a kernel has to restore the zeros of its padding
 
 
+_PLAIN: Final[dict[Type, Calibration]] = {}  # by the type of the output
+
+
 def calibrate(problem: Problem, operands: Mapping[str, Operand]) -> tuple[Calibration, dict[str, Operand]]:
     """Also returns the operands, with a value chosen for each single one."""
+    if not problem.attrs.post_ops and operands.keys() <= {"bia"}:  # most problems, and all alike
+        output = next(iter(problem.outputs.values()))
+        if output not in _PLAIN:
+            _PLAIN[output] = _probe(problem, {})
+        return _PLAIN[output], dict(operands)
     chosen = dict(operands)
     calibration = None
     for name, operand in operands.items():

@@ -21,7 +21,8 @@ from harness.reference.arbiter import NumpyOperations
 from harness.reference.attributes import apply_attributes, for_images
 from harness.reference.deconvolution import Transposed, WeightedSums
 from harness.reference.library import LibraryOperations, installed_library
-from harness.reference.tensors import Array, Tensors, channels_last, lowest_value, per_channel
+from harness.reference.patterns import Inputs, Values, images_of, whole
+from harness.reference.tensors import Array, channels_last, lowest_value, per_channel
 
 T = TypeVar("T")
 _Weighted: TypeAlias = ConvProblem | DeconvProblem
@@ -40,18 +41,18 @@ class Reference:
         """With its version, for reports."""
         return self.operations.name
 
-    def compute(self, problem: Problem, inputs: Tensors) -> dict[str, Array]:
+    def compute(self, problem: Problem, inputs: Inputs) -> dict[str, Array]:
         """The outputs as floats, before they are rounded to their types."""
         with np.errstate(all="ignore"):
             return _COMPUTATIONS[problem.primitive](self, problem, inputs)
 
-    def _convolve(self, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _convolve(self, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         return self._weighted(self.operations, problem, inputs)
 
-    def _deconvolve(self, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _deconvolve(self, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         return self._weighted(Transposed(self.operations), problem, inputs)
 
-    def _weighted(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _weighted(self, sums: WeightedSums, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         if problem.direction.is_forward:
             return self._forward(sums, problem, inputs)
         if problem.direction.is_backward_data:
@@ -66,16 +67,14 @@ class Reference:
         with ThreadPoolExecutor(self.threads) as pool:
             yield from pool.map(np.errstate(all="ignore")(work), _batches(problem))
 
-    def _floats(self, activations: Array) -> Array:
-        copy = channels_last(activations.shape, self.operations.dtype)
-        copy[...] = activations
-        return copy
+    def _floats(self, activations: Values, images: slice) -> Array:
+        return images_of(activations, images, self.operations.dtype)
 
-    def _pool(self, problem: PoolProblem, inputs: Tensors) -> dict[str, Array]:
+    def _pool(self, problem: PoolProblem, inputs: Inputs) -> dict[str, Array]:
         dst = channels_last(problem.dst_shape, self.operations.dtype)
 
         def work(images: slice) -> None:
-            self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"][images]), dst[images])
+            self.operations.pool(problem.alg, problem.axes, self._floats(inputs["src"], images), dst[images])
             if problem.alg == "max":
                 np.maximum(dst[images], lowest_value(problem.dst_type), out=dst[images])  # for empty windows
             apply_attributes(self.operations, problem, for_images(inputs, images), dst[images])
@@ -83,40 +82,40 @@ class Reference:
         list(self._each_batch(problem, work))
         return {"dst": dst}
 
-    def _forward(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _forward(self, sums: WeightedSums, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         dtype = self.operations.dtype
         dst = channels_last(problem.dst_shape, dtype)
-        wei: Array = inputs["wei"].astype(dtype)
+        wei: Array = whole(inputs["wei"]).astype(dtype)
         if "wei_zero_points" in inputs:
-            wei -= inputs["wei_zero_points"].item()
+            wei -= whole(inputs["wei_zero_points"]).item()
 
         def work(images: slice) -> None:
-            src, values = self._floats(inputs["src"][images]), dst[images]
+            src, values = self._floats(inputs["src"], images), dst[images]
             if "src_zero_points" in inputs:  # before padding, so that a padded tap adds nothing
-                src -= per_channel(inputs["src_zero_points"].astype(dtype), src.ndim)
+                src -= per_channel(whole(inputs["src_zero_points"]).astype(dtype), src.ndim)
             sums.forward(problem.axes, src, wei, values)
             apply_attributes(self.operations, problem, for_images(inputs, images), values)
 
         list(self._each_batch(problem, work))
         return {"dst": dst}
 
-    def _backward_data(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _backward_data(self, sums: WeightedSums, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         src = channels_last(problem.src_shape, self.operations.dtype)
-        wei = inputs["wei"].astype(src.dtype)
+        wei = whole(inputs["wei"]).astype(src.dtype)
 
         def work(images: slice) -> None:
-            sums.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"][images]))
+            sums.backward_data(problem.axes, src[images], wei, self._floats(inputs["dst"], images))
 
         list(self._each_batch(problem, work))
         return {"src": src}
 
-    def _backward_weights(self, sums: WeightedSums, problem: _Weighted, inputs: Tensors) -> dict[str, Array]:
+    def _backward_weights(self, sums: WeightedSums, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         dtype = self.operations.dtype
         wei, bia = np.zeros(problem.wei_shape, dtype), np.zeros(problem.oc, dtype)
 
         def work(images: slice) -> tuple[Array, Array]:
             parts = np.empty_like(wei), np.empty_like(bia)
-            src, dst = self._floats(inputs["src"][images]), self._floats(inputs["dst"][images])
+            src, dst = self._floats(inputs["src"], images), self._floats(inputs["dst"], images)
             sums.backward_weights(problem.axes, src, *parts, dst)
             return parts
 
@@ -126,7 +125,7 @@ class Reference:
         return {"wei": wei, "bia": bia} if problem.bia_type else {"wei": wei}
 
 
-_COMPUTATIONS: Final[dict[Primitive, Callable[[Reference, Any, Tensors], dict[str, Array]]]] = {
+_COMPUTATIONS: Final[dict[Primitive, Callable[[Reference, Any, Inputs], dict[str, Array]]]] = {
     Primitive.CONV: Reference._convolve,
     Primitive.CONV_V2: Reference._convolve,
     Primitive.DECONV: Reference._deconvolve,

@@ -16,7 +16,7 @@ from harness.reference.tensors import Array
 
 LARGEST_AMPLITUDE: Final = 8  # every type of a byte or more holds the integers up to here
 _LARGEST_4_BIT_AMPLITUDE: Final = 4
-_CARRIERS: Final = (np.int8, np.uint8, np.int16, np.int32)
+_CARRIERS: Final = {dtype: np.iinfo(dtype) for dtype in (np.int8, np.uint8, np.int16, np.int32)}
 
 
 class Round(NamedTuple):
@@ -63,14 +63,14 @@ class Draw:
             values[rng.random(size, np.float32) >= self.density] = self.rest
         if self.spikes:
             places = rng.integers(size, size=math.ceil(size * self.spike_rate))
-            values[places] = np.array(self.spikes)[rng.integers(len(self.spikes), size=len(places))]
+            values[places] = [self.spikes[i] for i in rng.integers(len(self.spikes), size=len(places))]
         return values
 
 
 def carrier(values: Sequence[float]) -> type[np.number]:
     if all(value % 1 == 0 for value in values):
-        for dtype in _CARRIERS:
-            if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
+        for dtype, limits in _CARRIERS.items():
+            if limits.min <= min(values) and max(values) <= limits.max:
                 return dtype
     return np.float32
 

@@ -10,19 +10,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final
 
 import numpy as np
 
 from gpujit.ir.dtypes import float_limits
 from gpujit.ir.types import BF16, F16, F32, F64, S8, Type
-from gpujit.problem import Quantization, WeightedProblem
+from gpujit.problem import Quantization, TensorSpec, WeightedProblem
 from harness.reference.draws import LARGEST_AMPLITUDE, Draw, around, top_bit_values
 from harness.reference.lifts import PAIR_WEIGHTS, Units
 from harness.reference.patterns import Pattern, Values, repeat, whole
 
 # The spread of sums up to which an output type still shows a difference of about one.
 _PRECISE_SPREAD: Final = {"f16": 256, "bf16": 64, "hf8": 12, "bf8": 6, "f4_e2m1": 2}
+_AMPLITUDES: Final = (LARGEST_AMPLITUDE, 6, 4, 3, 2)
 _EXACT_SPREAD: Final = 2**14
 _EXACT_F16_SPREAD: Final = 64
 _NARROW_SPREAD: Final = 256  # attributes that want less leave no room for large values
@@ -33,7 +35,7 @@ _MAX_LIFTED_TERMS: Final = 2**14  # more lifted floats might sum to 2^24 before 
 _MAX_LIFTED_CENTRE: Final = 64  # beyond the type's range for activations, either side of zero for weights
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Factors:
     """Of one problem. `spread` is the standard deviation that its sums should have."""
 
@@ -41,12 +43,12 @@ class Factors:
     spread: float
     single_products: bool = False
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, str]:
         first, second = (name for name in ("src", "dst", "wei") if name not in self.problem.outputs)
         return first, second
 
-    @property
+    @cached_property
     def terms(self) -> int:
         """About how many products one output sums."""
         problem, windows = self.problem, self.problem.windows
@@ -60,7 +62,7 @@ class Factors:
             taps = [min(-(-axis.kernel // axis.stride), axis.output) for axis in windows]
         return self._summed_channels * math.prod(taps)
 
-    @property
+    @cached_property
     def in_doubt(self) -> list[str]:
         """The integer factors of which a multiply might meet no value with the top bit set."""
         doubtful = [] if self._can_lift or self._has_room else [n for n in self.names if self._type(n).is_int]
@@ -75,7 +77,7 @@ class Factors:
             return self._lifted(stream, operands)
         drawn: dict[str, Values] = {}
         for name, draw in zip(self.names, self._spiked(loud), strict=True):
-            shape = self.problem.tensors[name].shape
+            shape = self._tensors[name].shape
             cycle = draw.cycle(stream(name), math.prod(shape))
             drawn[name] = (
                 repeat(cycle, math.prod(shape)).reshape(shape) if name == "wei" else Pattern(shape, cycle)
@@ -83,13 +85,17 @@ class Factors:
         return drawn
 
     def _type(self, name: str) -> Type:
-        return self.problem.tensors[name].type
+        return self._tensors[name].type
 
-    @property
+    @cached_property
+    def _tensors(self) -> dict[str, TensorSpec]:
+        return self.problem.tensors
+
+    @cached_property
     def _output(self) -> Type:
         return next(iter(self.problem.outputs.values()))
 
-    @property
+    @cached_property
     def _summed_channels(self) -> int:
         problem = self.problem
         return (problem.ic if problem.direction.is_forward else problem.oc) // problem.groups
@@ -106,12 +112,12 @@ class Factors:
         centre = self._centre(name)
         return centre > LARGEST_AMPLITUDE if self._type(name).is_signed else centre < 128
 
-    @property
+    @cached_property
     def _has_room(self) -> bool:
         """Whether the output shows small errors beside very large sums."""
         return self._output.bits >= 32 and self.spread >= _EXACT_SPREAD
 
-    @property
+    @cached_property
     def _can_lift(self) -> bool:
         first, second = map(self._type, self.names)
         if self.names[1] != "wei" or self._summed_channels == 1:
@@ -120,13 +126,13 @@ class Factors:
             return second is S8 and abs(self._zero_point("wei")) <= _MAX_LIFTED_CENTRE
         return self._is_strict and second in _FLOAT_REACH and self.terms <= _MAX_LIFTED_TERMS
 
-    @property
+    @cached_property
     def _is_strict(self) -> bool:
         """Whether the first factor is a float that may be neither read nor summed in a narrower type."""
         attrs, kind = self.problem.attrs, self._type(self.names[0])
         return kind in _FLOAT_REACH and attrs.fpmath == "strict" and attrs.acc_mode in ("strict", "f32")
 
-    @property
+    @cached_property
     def _finest_step(self) -> float:
         kind = self._type(self.names[1])
         return 1 if kind.is_int else max(_FINEST_STEP, float(float_limits(kind).smallest_normal))
@@ -141,7 +147,7 @@ class Factors:
         if self.spread < _NARROW_SPREAD:
             wanted = min(wanted, _NARROW_SPREAD)
         terms = self.terms
-        for amplitude in range(LARGEST_AMPLITUDE, least_amplitude - 1, -1):
+        for amplitude in (*_AMPLITUDES, least_amplitude):
             a, b = steps_of(amplitude)
             drift = terms * abs(sum(a) * sum(b)) / (len(a) * len(b))  # only if both are unsigned
             noise = math.sqrt(terms * _mean_square(a) * _mean_square(b))
@@ -207,7 +213,7 @@ class Factors:
         wei = units.weights(problem.wei_shape, axis, draw, stream("wei"))
         wei += weights_centre
 
-        kind, shape = self._type(first), problem.tensors[first].shape
+        kind, shape = self._type(first), self._tensors[first].shape
         limits = (
             range(kind.min, kind.max + 1)
             if kind.is_int

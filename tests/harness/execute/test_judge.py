@@ -21,8 +21,8 @@ def test_consecutive_checks_of_a_problem_compute_its_reference_once(monkeypatch)
 
 
 def test_no_witness_can_spoil_what_the_next_one_gets():
-    expectation = Judge(build("xe2", POOL)[0]).expectation
-    assert not expectation.inputs()["src"].flags.writeable
+    expectation = Judge(build("xe2", "ic8iw9oc8kw3")[0]).expectation
+    assert not expectation.inputs()["wei"].flags.writeable
     assert not expectation.outputs()["dst"].flags.writeable
 
 
