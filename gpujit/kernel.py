@@ -42,6 +42,7 @@ class Argument:
     layout: Layout  # as the kernel sees it
     user_layout: Layout | None = None  # if the host reorders from or to another
     zeroed: bool = False  # cleared before the launch
+    loses_old_values: bool = False  # a sum reads this output, but the host never copies the user's into it
 
 
 @dataclass(frozen=True, slots=True)

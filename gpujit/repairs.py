@@ -34,6 +34,7 @@ class Repair(StrEnum):
     CLEAR_AFTER_DST_ZERO_POINT = "clear-after-dst-zero-point"
     LOOK_PAST_PRELU = "look-past-prelu"
     READ_PRELU_CHANNELS_LAST = "read-prelu-channels-last"
+    REORDER_OLD_DST = "reorder-old-dst"
     REORDER_SWAPPED_K = "reorder-swapped-k"
     WAIT_AFTER_LAST_MULTIPLY = "wait-after-last-multiply"
     KEEP_LOOP_STEP = "keep-loop-step"

@@ -5,6 +5,7 @@ From `get_tensor_config` (conv/jit/config.cpp) and `init_extra_tensors` (jit/ir/
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 from typing import Final
 
@@ -14,7 +15,8 @@ from gpujit.conv.problem import pad_states, tensor_dims
 from gpujit.ir.expr import ZERO
 from gpujit.ir.types import F32
 from gpujit.kernel import Argument, ZeroPointTable
-from gpujit.problem import BinaryPostOp, PreluPostOp
+from gpujit.problem import BinaryPostOp, PreluPostOp, SumPostOp
+from gpujit.repairs import Repair
 from gpujit.tensor.operands import binary_layout
 
 _TABLE_SLACK: Final = 4096  # bytes that oneDNN adds after the table, which the kernel reads with no mask
@@ -52,6 +54,8 @@ def arguments(cfg: Config) -> dict[str, Argument]:
     if cfg.bia:
         found["bia"] = _argument(cfg.bia, adds_up or (conv.is_bwd_w and cfg.slm.b))
     for index, op in enumerate(conv.attrs.post_ops):
+        if isinstance(op, SumPostOp) and found[output].user_layout and not Repair.REORDER_OLD_DST.is_on:
+            found[output] = replace(found[output], loses_old_values=True)  # oneDNN reorders only inputs in
         if isinstance(op, BinaryPostOp):
             layout = binary_layout(op, tensor_dims(conv.original, output), cfg.tensor(output).described)
             found[f"binary_rhs_{index}"] = Argument(layout)

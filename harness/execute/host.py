@@ -65,8 +65,10 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Inputs) -> Bindings
         tensor = _tensor(problem, name, argument, output_shape(problem, name))
         if argument.zeroed:
             buffer = Buffer(tensor, np.zeros(tensor.size, np.uint8))
+        elif name in inputs and not argument.loses_old_values:
+            buffer = input_buffer(tensor, inputs[name])
         else:
-            buffer = input_buffer(tensor, inputs[name]) if name in inputs else Buffer(tensor, None)
+            buffer = Buffer(tensor, None)
         bindings.buffers[kernel_name(problem, kernel, name)] = replace(
             buffer,
             is_output=True,
