@@ -12,6 +12,7 @@ _STATEMENT: Final = re.compile(r"^// ((?:madx|dp4a|dpas)\S*\(.*)\n((?:[^/\n].*\n
 _INSTRUCTION: Final = re.compile(r"\t(?:mad|mul|dp4a|dpasw?\.\w+)\t(.*)")
 _ANNOTATED: Final = re.compile(r"((?:madx|dp4a|dpas).*)@\{(.*)\}")
 _OPERAND: Final = re.compile(r"\t(?:r[\d.]+|null)(?:<([\d;,]+)>)?:(\w+)")
+_WIDENING: Final = re.compile(r"\tshl\t\S+\t(r[\d.]+)<1>:ud\t(r[\d.]+<[\d;,]+>):uw\t0x10:")
 # Not f64, whose sources the code generator may exchange.
 _TYPES: Final = {"f": "f32", "hf": "f16", "bf": "bf16", "tf32": "tf32"}
 _TYPES.update(d="s32", ud="u32", w="s16", uw="u16", b="s8", ub="u8")
@@ -22,7 +23,7 @@ def multiplies_in_assembly(assembly: str) -> Multiplies:
     found: Multiplies = {}
     for statement, lines in set(_STATEMENT.findall(assembly)):
         for instruction in _INSTRUCTION.findall(lines):
-            if facts := _annotation(statement, instruction):
+            if facts := _annotation(statement, _before_widening(instruction, lines)):
                 found.setdefault(statement.rstrip(), set()).add(facts)
     return found
 
@@ -32,6 +33,13 @@ def multiplies_in_ir(annotated: str) -> Multiplies:
     for statement, facts in _ANNOTATED.findall(annotated):
         found.setdefault(statement, set()).add(facts)
     return found
+
+
+def _before_widening(instruction: str, lines: str) -> str:
+    """Xe3p's mad takes no bf16, so the code generator shifts such an operand into an f32 temporary first."""
+    for temporary, source in _WIDENING.findall(lines):
+        instruction = re.sub(rf"\t{re.escape(temporary)}<[\d;,]+>:f\b", f"\t{source}:bf", instruction)
+    return instruction
 
 
 def _annotation(statement: str, instruction: str) -> str:
