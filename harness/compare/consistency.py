@@ -34,7 +34,10 @@ def _in_config(log: KernelLog, kernel: Kernel) -> Difference | None:
 def _in_layouts(log: KernelLog, kernel: Kernel) -> Difference | None:
     """The application lays its tensors out as the `create` line says, whatever the kernel expects."""
     tensors = lower(log.entry.problem).problem.tensors if log.entry else {}
-    for name, memory in memories_of(log).items():
+    memories = memories_of(log)
+    if log.create_line and (missing := tensors.keys() - memories.keys() - {"bia"}):
+        return Difference("layouts", f"the `create` line has no layout of {min(missing)}")
+    for name, memory in memories.items():
         argument, tensor = kernel.arguments.get(name), tensors.get(name)
         if argument is None or tensor is None or memory.is_strided:
             continue

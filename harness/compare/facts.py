@@ -81,7 +81,9 @@ def override_hint(kernel: Kernel, log: KernelLog) -> str:
 
 
 def estimate_difference(kernel: Kernel, log: KernelLog) -> Difference | None:
-    printed = [name for name in ESTIMATES if name in log.config]
+    printed = [name for name in ESTIMATES if name in log.config or not log.is_other_release]
+    if kernel.plan and log.stages and not log.plan:
+        return Difference("plan", "the log has the passes, but not the plan")
     return field_difference(kernel.config, log.config, printed) or plan_difference(kernel.plan, log.plan)
 
 

@@ -28,7 +28,7 @@ def renumbered(text: str) -> str:
 
     def rename(name: str) -> str:
         seen[stem := NUMBERING.sub("", name)] += 1
-        return f"{stem}_{seen[stem]}"
+        return f"{stem}#{seen[stem]}"  # which no undefined name, left as it is, can equal
 
     return format_stmt(parse_stmt(text, rename=rename), annotate=True)
 

@@ -89,7 +89,7 @@ def test_other_spelling_of_the_same_addresses_is_equivalent(case):
 
 def test_other_names_for_temporaries_are_identical(case):
     _, kernel, log = case
-    text = renumbered(format_stmt(kernel.body, annotate=True))
+    text = renumbered(format_stmt(kernel.body, annotate=True)).replace("#", "_")
     assert text != log.body
 
     assert compare_structure(replace(kernel, body=parse_stmt(text)), log) == ("identical", None)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from gpujit.compile import build_kernel
+from harness.compare.ir_text import same_text
 from harness.compare.structure import compare_structure
 from harness.logs.catalog import find_logs
 from harness.logs.identify import Stated
@@ -87,9 +88,10 @@ def test_every_field_of_the_configuration_counts(name):
         (CONV, r"(launch,gen_conv,global:)\d+", r"\g<1>4096", "launch"),
         (CONV, r"(wei:\w+:\w*:blocked:)\w+", r"\1ba", "layouts"),
         (POOL, "blocked:aBcd16b::f0,", "blocked:aBdc16b::f0,", "layouts"),
+        (CONV, r"(wei:\w+:\w*:)blocked", r"\1other", "layouts"),
         (CONV, r"(?s)(.*\tdpas[^\n]*):ub", r"\1:b", "assembly"),
     ],
-    ids=["simd", "no-field", "clearing", "range", "conv-layout", "pool-layout", "one-operand"],
+    ids=["simd", "no-field", "clearing", "range", "conv-layout", "pool-layout", "no-layout", "one-operand"],
 )
 def test_a_changed_fact_is_a_divergence(tmp_path, name, old, new, where):
     [result] = results(Mode.DIFF, write(tmp_path, changed(annotated(name), old, new)))
@@ -103,6 +105,13 @@ def test_a_log_that_lacks_a_stage_is_not_identical(tmp_path):
     )
 
     assert (result.structure, result.first_divergence) == ("equivalent", "split_wide_stores")
+
+
+def test_an_undefined_name_is_not_taken_for_a_renumbered_one():
+    ours = "alloc h[64]@{grf n=1}\nh.s32(0) = 1"
+
+    assert same_text(ours, ours.replace("h", "h_1"))
+    assert not same_text(ours, ours.replace("h.", "h_1."))
 
 
 def test_a_stock_log_tells_of_clearing_by_the_kernels_that_it_makes(tmp_path):
