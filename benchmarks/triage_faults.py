@@ -15,6 +15,7 @@ from pkgutil import resolve_name
 from typing import Any, Final
 from unittest.mock import patch
 
+from gpujit.hw import find_gpu
 from gpujit.ir.context import Context
 from gpujit.ir.expr import Binary, Expr, Int
 from gpujit.ir.funcs import MASK, Builtin, Dpas, Eltwise, Mad, Reduce, Reorder, Send, SendOp
@@ -22,6 +23,9 @@ from gpujit.ir.ops import Op
 from gpujit.ir.stmt import EMPTY, Call, For, Stmt, StmtMap, Store, seq
 from gpujit.ir.traverse import bottom_up, rewrite_exprs, rewrite_stmts, walk
 from gpujit.passes.pipeline import Step
+from harness.corpus import parse_entry
+from harness.trials.trial import Trial
+from harness.trials.variant import Variant
 
 
 def _calls(*kinds: type, change: Callable[[Call], Stmt] = lambda _: EMPTY) -> StmtMap:
@@ -71,6 +75,12 @@ def _tighten(expr: Expr) -> Expr:
     return expr
 
 
+def _sum_for_maximum(expr: Expr) -> Expr:
+    if isinstance(expr, Binary) and expr.op is Op.MAX and expr.type.lanes > 1:
+        return Binary(Op.ADD, expr.a, expr.b)
+    return expr
+
+
 def _advance_too_far(stmt: Stmt) -> Stmt:
     is_increment = isinstance(stmt, Store) and stmt.buf in stmt.value.variables and stmt.value.type.is_int
     return seq([stmt, stmt]) if is_increment else stmt
@@ -83,6 +93,7 @@ def _rescale(call: Call) -> Stmt:
 
 SHORT_LOOPS: Final[StmtMap] = lambda body: rewrite_stmts(body, _shorten)  # noqa: E731
 TIGHT_BOUNDS: Final = _in_exprs(_tighten)
+SUMMED_MAXIMA: Final = _in_exprs(_sum_for_maximum)
 NO_LOAD_MASKS: Final = _calls(
     Send, change=lambda call: call.with_arg(MASK, None) if _is_send(call, SendOp.LOAD) else call
 )
@@ -93,6 +104,7 @@ NO_REDUCTIONS: Final = _calls(Reduce)
 DOUBLED_ELTWISE: Final = _calls(Eltwise, change=_rescale)
 LOST_MULTIPLY: Final = _last(_is_multiply)
 REPEATED_MULTIPLY: Final = _last(_is_multiply, lambda stmt: seq([stmt, stmt]))
+DOUBLED_MULTIPLIES: Final = _calls(Mad, Dpas, change=lambda call: seq([call, call]))
 LOST_LOAD: Final = _last(lambda stmt: _is_send(stmt, SendOp.LOAD))
 LOST_STORE: Final = _last(lambda stmt: _is_send(stmt, SendOp.STORE))
 DOUBLE_INCREMENTS: Final[StmtMap] = lambda body: rewrite_stmts(body, _advance_too_far)  # noqa: E731
@@ -175,6 +187,16 @@ def planted(*names: str) -> Iterator[None]:
         for name in names:
             stack.enter_context(FAULTS[name].planted())
         yield
+
+
+def variant_of(line: str) -> Variant:
+    entry = parse_entry(line if line.startswith("gpujit") else f"gpujit run {line}")
+    return Variant(entry.problem, find_gpu(entry.gpu), entry.cfg)
+
+
+def as_foreign(trial: Trial) -> Trial:
+    """Our kernel as a log or a binary would hold it: it can be run, but not built again."""
+    return Trial(trial.variant, trial.bench, trial.stages[-1:], trial.witness)
 
 
 if __name__ == "__main__":

@@ -59,8 +59,10 @@ def predicts(twin: Trial, trial: Trial) -> bool:
         return True  # oneDNN stopped at a check of its own, so there are no values that could differ
     if twin.witness is None or twin.final.kind != trial.final.kind:
         return False
-    if _is_same_ir(twin, trial):
+    if CODE_GENERATOR not in trial.names and _has_same_ir(twin, trial):
         return True
+    if trial.final.kind == Kind.UNINITIALIZED and trial.log and not _has_same_ir(twin, trial):
+        return False  # undefined values would hide whatever else the other IR does
     if trial.final.kind in _STOP_A_RUN and is_right_but_for_its_fault(trial):
         return True  # a race can spoil the values of one order of threads, and not of another
     return _gives_same_outputs(twin, trial)
@@ -74,8 +76,8 @@ def is_right_but_for_its_fault(trial: Trial) -> bool:
     return verdict.status in (Status.PASSED, Status.MISTRUSTED)
 
 
-def _is_same_ir(twin: Trial, trial: Trial) -> bool:
-    if twin.kernel is None or trial.log is None or CODE_GENERATOR in trial.names:
+def _has_same_ir(twin: Trial, trial: Trial) -> bool:
+    if twin.kernel is None or trial.log is None:
         return False
     return compare_structure(twin.kernel, trial.log)[0] is Structure.IDENTICAL
 
@@ -84,6 +86,7 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
     problem = trial.variant.problem
     judge = trial.bench.judge(problem)
     witnesses = [_carrying_on(each) for each in (twin, trial)]
+    has_other_garbage = CODE_GENERATOR in trial.names and trial.final.kind in _LEAVE_UNDEFINED
     if not all(map(judge.fits, witnesses)):
         return False
     for round_ in judge.expectation.plan.rounds():
@@ -97,7 +100,7 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
             thresholds = Thresholds.of(problem, problem.outputs[name])
             model = predicted[name].astype(np.float64 if values.itemsize > 2 else np.float32)
             unlike, _ = compare_tensor(model, values, thresholds)
-            if unlike is not None and fault and fault.kind in _LEAVE_UNDEFINED:
+            if unlike is not None and has_other_garbage:
                 expected = judge.expectation.outputs(round_)[name]
                 unlike &= ~_may_be_undefined(expected, predicted[name], thresholds)
             if unlike is not None and unlike.any():
@@ -106,7 +109,7 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
 
 
 def _may_be_undefined(expected: Array, predicted: Array, thresholds: Thresholds) -> Array:
-    """Undefined data is whatever lay there, which differs between witnesses. It is wrong, or by luck zero."""
+    """Undefined data is whatever lay there, which differs in machine code. It is wrong, or by luck zero."""
     wrong, _ = compare_tensor(expected, predicted, thresholds)
     is_zero: Array = predicted == 0
     return is_zero if wrong is None else wrong | is_zero

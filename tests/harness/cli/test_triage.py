@@ -1,11 +1,15 @@
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import gpujit, results_in
+from tests.support.onednn import real_library
 from tests.support.results import result
 
 MANUAL = Path(__file__).parents[3] / "docs" / "triage.md"
@@ -64,3 +68,52 @@ def test_a_bad_case_is_refused(tmp_path, case, cause):
     done = gpujit("triage", case, cwd=tmp_path)
 
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_a_file_that_no_triage_wrote_is_kept(tmp_path):
+    (tmp_path / "triage.md").write_text("my notes")
+
+    done = gpujit("triage", "--out", ".", *NONZERO_PADDING.split(), cwd=tmp_path)
+
+    assert done.returncode == 2 and "triage.md" in done.stderr
+    assert (tmp_path / "triage.md").read_text() == "my notes" and not (tmp_path / "triage.json").exists()
+
+
+def test_a_printed_rule_names_the_cause_on_another_shape(tmp_path):
+    def with_fault(*args):
+        command = [sys.executable, "-m", "benchmarks.triage_faults", "post_ops", *args, "-j1"]
+        env = {**os.environ, "PYTHONPATH": str(MANUAL.parents[1])}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    with_fault("triage", "--out", "first", "--attr-post-ops=relu", "mb1ic4iw2oc4kw1")
+    (group,) = json.loads((tmp_path / "first" / "triage.json").read_text())["groups"]
+    (tmp_path / "mine.toml").write_text(group["rule"])
+    options = "--findings", "mine.toml", "--accept-findings", "--out", "second"
+    done = with_fault("run", *options, "--dt=f16", "--attr-post-ops=tanh", "mb2ic16ih5oc8kh3")
+
+    (again,) = results_in(tmp_path / "second")
+    assert (done.returncode, again["finding"]) == (0, 1000)
+    assert "--findings" in again["command"]
+
+
+def test_an_issue_has_a_line_that_fails_in_the_library_itself(tmp_path):
+    real_library("3.13")
+    case = "--seed 3 --gpu xe2 --dir=FWD_I --dt=f16 --attr-post-ops=linear:2+prelu:per_dim_0 mb4ic8iw3oc8kw1"
+
+    done = gpujit("triage", "-j1", "--issue", "--onednn", "3.13", *case.split(), cwd=tmp_path)
+
+    assert done.returncode == 1
+    for words in (
+        "by simulation",
+        "| Expected | Got |",
+        "jit/ir/post_ops.hpp",
+        "| **fails** (wrong-values) |",
+    ):
+        assert words in done.stdout
+    (benchdnn,) = re.findall(r"(?m)^\./benchdnn .*", done.stdout)
+    assert "f16" not in benchdnn and "linear" not in benchdnn
+    (line,) = re.findall(r"(?m)^gpujit (run .*--seed 3.*)", done.stdout)
+    gpujit(*shlex.split(line), "--out", "again", cwd=tmp_path)
+    assert [(each["onednn_status"], each["finding"]) for each in results_in(tmp_path / "again")] == [
+        ("FAILED", 15)
+    ]

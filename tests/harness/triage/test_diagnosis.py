@@ -1,5 +1,7 @@
 """Whose fault, and which stage, with faults planted in our code and in logs."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from benchmarks.triage import with_wrong_stages
@@ -11,12 +13,16 @@ from harness.logs.catalog import find_logs
 from harness.reference.compute import Reference
 from harness.sweep.cases import Case, Mode, log_cases
 from harness.sweep.check import Settings
+from harness.sweep.coverage import PASSES
+from harness.sweep.result import Witness
+from harness.triage import sources
 from harness.triage.diagnosis import Blame, diagnose
 from harness.triage.explanation import explanation
 from harness.triage.groups import Member
 from harness.triage.oracle import oracle_of
 from harness.triage.shrink import Outcome, shrink
 from tests.support.logs import POOL, annotated, as_stock
+from tests.support.onednn import real_library
 
 SMALL = Case(Mode.RUN, parse_entry("--conv --dt=f16 --attr-post-ops=relu mb2ic16iw9oc16kw3pw1"), "xe2")
 
@@ -126,3 +132,34 @@ def test_the_same_symptom_from_another_pass_is_another_failure():
         elsewhere = oracle_of(diagnosis, Settings())(diagnosis.variant)[0]
 
     assert (again, elsewhere) == (Outcome.SAME, Outcome.OTHER)
+
+
+def test_no_shrunk_pooling_rests_on_a_count_of_cuts():
+    case = Case(Mode.RUN, parse_entry("--pool --dir=FWD_I --tag=axb mb4ic528ih14oh14kh3ph1"), "xe2")
+    diagnosis = diagnose(case, Settings(), 0, thorough=False)
+    oracle = oracle_of(diagnosis, Settings())
+
+    assert oracle(diagnosis.variant) == (Outcome.SAME, diagnosis.variant.untiled())
+    assert oracle(diagnosis.variant.having(mb=1, ic=48)) == (Outcome.PASSES, ANY)
+
+
+def test_a_fault_of_machine_code_alone_is_blamed_on_the_code_generator(tmp_path):
+    before, _, after = annotated(POOL).rpartition("0x7:uw")  # the shift that gives a thread's row of dst
+    text = f"{before}0x8:uw{after}"
+    diagnosis, _ = explain(logged(tmp_path, text))
+
+    assert (diagnosis.blame, diagnosis.defect.stage) == (Blame.ONEDNN, "code generator")
+
+
+def test_a_release_is_asked_for_smaller_kernels():
+    entry = parse_entry("--dir=FWD_I --dt=f16 --attr-post-ops=prelu:per_dim_0 mb4ic8iw3oc8kw1")
+    case = Case(Mode.RUN, entry, "xe2", library=real_library("3.13"))
+    diagnosis = diagnose(case, Settings(only=Witness.ONEDNN), 60)
+    shrunk = shrink(diagnosis.asked, oracle_of(diagnosis, Settings()), 60)
+
+    assert (diagnosis.blame, diagnosis.ours) == (Blame.FINDING, None)
+    assert shrunk.smallest.cfg == "" and "prelu beyond channels" in shrunk.needs
+
+
+def test_every_pass_has_its_file_in_onednn():
+    assert set(PASSES) <= set(sources.STAGES)

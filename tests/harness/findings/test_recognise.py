@@ -1,0 +1,114 @@
+"""A finding is named on its own shapes, and not once a second fault is planted there."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.triage_faults import (
+    DOUBLED_ELTWISE,
+    DOUBLED_MULTIPLIES,
+    LOST_STORE,
+    NO_BARRIERS,
+    SUMMED_MAXIMA,
+    Fault,
+    as_foreign,
+    variant_of,
+)
+from gpujit.problem import EltwisePostOp
+from harness.findings.catalog import load_findings
+from harness.findings.model import Finding, Rule
+from harness.findings.recognise import recognise
+from harness.onednn import create_primitive
+from harness.trials.makers import library_trial, our_trial, trial_of_primitive
+from harness.trials.trial import Bench
+from tests.support.onednn import real_library
+
+FINDINGS = {finding.number: finding for finding in load_findings()}
+BENCH = Bench()
+# Each leaves the kind of failure as it was, so only the proof can tell. 9, 18 and 26 stop the run early.
+SECOND_FAULTS = {
+    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33), DOUBLED_MULTIPLIES),
+    **dict.fromkeys((1, 30, 31), SUMMED_MAXIMA),
+    4: DOUBLED_ELTWISE,
+}
+
+
+def shape_of(number):
+    return variant_of(FINDINGS[number].reproducers[0].command)
+
+
+def named(trial, findings=None):
+    finding = recognise(trial, findings or list(FINDINGS.values()))
+    return finding and finding.number
+
+
+@pytest.mark.parametrize("number", SECOND_FAULTS)
+def test_a_second_fault_on_the_same_shape_is_not_swallowed(number):
+    alone = our_trial(BENCH, shape_of(number))
+    assert named(as_foreign(alone)) == number
+
+    with Fault("optimize_alloc_let", SECOND_FAULTS[number]).planted():
+        both = our_trial(BENCH, shape_of(number))
+        assert both.final.kind == alone.final.kind
+        assert named(both) is None
+    assert named(as_foreign(both)) is None  # now only the witness has the second fault
+
+
+def test_a_second_race_is_not_taken_for_the_listed_one():
+    with Fault("optimize_barrier", NO_BARRIERS).planted():
+        trial = our_trial(BENCH, shape_of(18))
+        assert (trial.final.kind, named(trial)) == ("slm-race", None)
+
+
+def test_a_case_with_two_listed_faults_is_named():
+    trial = our_trial(
+        BENCH,
+        variant_of(
+            "--gpu xe2 --dir=FWD_I --dt=s8:s8:f32 --attr-zero-points=src:common:3 "
+            "--attr-post-ops=prelu:per_tensor mb2ic4iw9oc4ow3kw2sw3pw1"
+        ),
+    )
+
+    assert named(trial) == 5
+    assert named(trial, [FINDINGS[5]]) is None and named(trial, [FINDINGS[15]]) is None
+
+
+@pytest.mark.parametrize("number", [1, 5, 9, 14])
+def test_machine_code_is_named_only_if_it_has_no_other_fault(number):
+    library, variant = real_library("3.13"), shape_of(number)
+    assert named(library_trial(BENCH, variant, library)) == number
+
+    # A kernel that also doubles its results stands for one with a second fault.
+    post_ops = (*variant.problem.attrs.post_ops, EltwisePostOp("linear", 2.0))
+    other = create_primitive(library, variant.with_attributes(post_ops=post_ops).problem, variant.gpu)
+    assert named(trial_of_primitive(BENCH, variant, library, other)) is None
+
+
+def test_a_fault_that_returns_after_its_fix_is_not_named():
+    trial = replace(as_foreign(our_trial(BENCH, shape_of(5))), version="3.14.0")
+
+    assert named(trial, [replace(FINDINGS[5], fixed_in="3.15")]) == 5
+    assert named(trial, [replace(FINDINGS[5], fixed_in="3.14")]) is None
+
+
+RELU = "--gpu xe2 --dt=f16 --attr-post-ops=relu mb2ic16iw9oc16kw3pw1"
+
+
+@pytest.mark.parametrize("proof", [{"stage": "hoist_exprs"}, {"passes_without": ("post-ops",)}], ids=str)
+def test_a_users_rule_covers_its_own_fault_alone(proof):
+    own = [Finding(1000, "Mine", (Rule(("wrong-values", "unwritten-output"), **proof),))]
+
+    with Fault("hoist_exprs", DOUBLED_ELTWISE).planted():
+        assert named(our_trial(BENCH, variant_of(RELU)), own) == 1000
+        with Fault("optimize_barrier", LOST_STORE).planted():
+            assert named(our_trial(BENCH, variant_of(RELU)), own) is None
+    with Fault("split_shuffle", DOUBLED_MULTIPLIES).planted():
+        assert named(our_trial(BENCH, variant_of(RELU)), own) is None
+
+
+def test_a_harmless_fault_must_leave_the_values_right():
+    own = [Finding(1000, "Mine", (Rule(("misaligned",), harmless=True),))]
+
+    assert named(our_trial(BENCH, shape_of(9)), own) == 1000
+    with Fault("optimize_alloc_let", DOUBLED_MULTIPLIES).planted():
+        assert named(our_trial(BENCH, shape_of(9)), own) is None
