@@ -2,7 +2,7 @@
 
     python -m benchmarks.findings
 
-Each planted fault of `benchmarks.triage_faults` goes into a late pass of each reproducer that our builder makes.
+Each fault of `benchmarks.triage_faults` is planted in a late pass, for each reproducer that we can build.
 It counts if the kernel then behaves otherwise: other outputs, or another fault, with the listed one waived.
 """
 
