@@ -21,6 +21,8 @@ from harness.sweep.workers import Job, Lost, Workers
 BASE_TIMEOUT: Final = 300.0
 SLOWEST_FLOPS: Final = 2e8  # far below any kernel that the simulator runs
 _STAGES: Final = 40  # at most, of one kernel
+_SAMPLED_BYTES: Final = 1 << 30  # at most, for a case that is too large to check whole
+_SMALL_FLOPS: Final = 4e9
 
 
 def all_cores() -> int:
@@ -57,7 +59,7 @@ class Runner:
                 yield check_case(case, self.settings)  # nothing to build, so no need of a worker
             else:
                 jobs.append(self._job(case))
-        jobs.sort(key=lambda job: (not job.task.is_urgent, -job.task.flops))
+        jobs.sort(key=lambda job: _place_in_queue(job.task))
         for case, answer in self.workers.run(jobs, deadline):
             yield lost_result(case, self.settings, answer) if isinstance(answer, Lost) else answer
 
@@ -77,7 +79,20 @@ class Runner:
         runs = _STAGES if case.stage == "all" else 2  # our kernel and oneDNN's
         timeout = self.settings.timeout or BASE_TIMEOUT + runs * case.flops / SLOWEST_FLOPS
         problem = case.entry.problem
-        return Job(case, timeout, memory_needed(problem), format_problem(problem))
+        memory = memory_needed(problem)
+        if memory > self.workers.memory:
+            memory = _SAMPLED_BYTES
+        return Job(case, timeout, memory, format_problem(problem))
+
+
+def _place_in_queue(case: Case) -> tuple[bool, str, int]:
+    """Regressions, then the largest. A problem's cases stay together, to share its inputs and reference.
+
+    Small ones go library by library instead: a worker cannot keep a process for every library and GPU, and
+    starting one costs more than their reference.
+    """
+    library = case.library.which if case.library and case.flops < _SMALL_FLOPS else ""
+    return not case.is_urgent, library, -case.flops
 
 
 def _work(settings: Settings, case: Case, threads: int) -> Result:
