@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 from operator import attrgetter
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -63,6 +63,11 @@ def lower(dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Program:
         raise Fault(fault.kind, fault.cause, quote(kernel, fault.site)) from None
 
 
+class _Jump(NamedTuple):
+    place: int  # in the code
+    undefined: list[int]  # the state of the registers there
+
+
 class _Lowering:
     def __init__(self, start: ThreadStart) -> None:
         self.start, self.kernel, self.asm = start, start.kernel, Assembler()
@@ -77,21 +82,19 @@ class _Lowering:
         # An instruction that comes again tells nothing new of what is defined, unless paths have joined.
         self.known: dict[Hashable, list[int] | Term | Constant] = {}
         self.run: list[Term] = []  # the multiplies that are yet to be lowered
-        self.run_reads = self.run_writes = 0
+        self.run_reads = self.run_writes = self.run_end = 0
         self.known_runs: dict[tuple[Term, ...], list[int]] = {}
         self.labels: dict[int, int] = {}  # the place in the code of each target that has been passed
-        self.arrivals: dict[
-            int, list[tuple[int, list[int]]]
-        ] = {}  # jumps to a later target, with their state
+        self.arrivals: dict[int, list[_Jump]] = {}  # by their target, which is yet to come
+        self.starts: list[int] = []  # the place in the code of each instruction from the entry on
 
     def lower(self) -> Program:
         asm, kernel, start = self.asm, self.kernel, self.start
         poisoning = asm.fill(0, bc.POISON_SLOT, self.first_temporary)
         start.emit(asm, self.file)
         targets = {instruction.targets[0] for instruction in kernel.instructions if instruction.targets}
-        ends = []  # of each line's code
         for index in range(kernel.entry, len(kernel.instructions)):
-            ends.append(len(asm.code))
+            self.starts.append(len(asm.code))
             asm.line = index + 1
             if index in targets:
                 self.arrive(index)
@@ -102,7 +105,9 @@ class _Lowering:
             raise asm.fault(Kind.MALFORMED, "a branch leaves the kernel's code")
         asm.emit(bc.TRAP)
         code = asm.rows()
-        code[:, bc.LINE] = kernel.entry + np.searchsorted(ends, np.arange(0, code.size, 8), side="right")
+        code[:, bc.LINE] = kernel.entry + np.searchsorted(
+            self.starts, np.arange(0, code.size, 8), side="right"
+        )
         bytecode = asm.finish(code, [] if self.file.needs_poison else [poisoning])
         for buffer in start.passed:
             buffer.granule = self.sends.store_granule
@@ -163,6 +168,7 @@ class _Lowering:
         ):
             self.end_run()
         run.append(term)
+        self.run_end = len(self.starts)
         self.run_reads |= term.reads
         self.run_writes |= term.writes
 
@@ -174,6 +180,8 @@ class _Lowering:
             asm.top, first = self.first_temporary, len(asm.code)
             self.multiplies.lower_run(self.run)
             self.known_runs[key] = asm.code_since(first)
+        for later in range(self.run_end, len(self.starts)):  # the run's code belongs to its last multiply
+            self.starts[later] = len(asm.code)
         self.run.clear()
         self.run_reads = self.run_writes = 0
 
@@ -216,4 +224,4 @@ class _Lowering:
             asm.land(stay)
 
     def leave(self, jump: int, target: int) -> None:
-        self.arrivals.setdefault(target, []).append((jump, self.file.snapshot()))
+        self.arrivals.setdefault(target, []).append(_Jump(jump, self.file.snapshot()))

@@ -187,3 +187,37 @@ def test_races_end_with_each_launch_and_the_last_writer_is_named():
     run = simulation([both, dispatch(COPY, dst=Pointer("dst", 64))], dst=128)
     assert run.run().fault is None
     assert (run.writer_of("dst", (0,)).line, run.writer_of("dst", (64,)).line) == (5, 4)
+
+
+def test_a_dpasw_takes_its_first_rows_from_the_even_thread():
+    text = """mov (16|M0) r10.0<1>:d 0x1010101:d
+        mov (16|M0) r12.0<1>:d 0x1010101:d
+        mov (32|M0) r14.0<1>:uw 0x0:uw
+        mov (32|M0) r16.0<1>:uw 0x0:uw
+        add (8|M0) r20.0<1>:d r0.8<0;1,0>:ub 0x1:w
+        dpasw.8x2 (8|M0) r30.0:d null:d r10.0:b r20.0:ub
+        sync.nop (1|M0) null:ud
+        shl (1|M0) r6.0<1>:d r0.8<0;1,0>:ub 0x6:uw
+        add (1|M0) r5.0<1>:uq r4.1<0;1,0>:uq r6.0<0;1,0>:d
+        send.ugm (1|M0) null r5 r30:2 0x0 0x200d584"""
+    outcome = simulation([dispatch(text, threads=2, arch=Arch.XEHPG)], dst=128).run()
+    assert outcome.outputs["dst"].view("i4").tolist() == ([4] * 8 + [8] * 8) * 2
+    alone = fault_of(text, arch=Arch.XEHPG)
+    assert alone.kind is Kind.DEADLOCK and "dpasw" in alone.site.instruction
+
+
+def test_a_2d_load_takes_its_shape_from_the_header_and_pads_with_zeros():
+    text = """mov (1|M0) r6.0<1>:uq r4.0<0;1,0>:uq
+        mov (1|M0) r6.2<1>:d 0x3f:w
+        mov (1|M0) r6.3<1>:d 0x3:w
+        mov (1|M0) r6.4<1>:d 0x3f:w
+        mov (1|M0) r6.5<1>:d 0x1:w
+        mov (1|M0) r6.6<1>:d 0x2:w
+        mov (1|M0) r6.7<1>:d 0x202:w
+        CHANGE
+        send.ugm (1|M0) r10 r6 null:0 0x0 0x2100403"""
+    text += store(10, registers=1)
+    outcome = simulation([dispatch(text.replace("CHANGE", ""))], np.arange(64, dtype="i4")).run()
+    assert outcome.outputs["dst"].view("i4").tolist() == [33, 34, 35, 0, 49, 50, 51, *[0] * 9]
+    changed = text.replace("CHANGE", "add (1|M0) r6.7<1>:d r6.7<0;1,0>:d 0x1:w")
+    assert fault_of(changed).kind is Kind.ILLEGAL_2D
