@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 from gpujit.ir.dtypes import numpy_type
 from gpujit.sim.buffers import Buffer, Copy, Fill, Pointer
-from gpujit.sim.explain import explain_stop, review
+from gpujit.sim.explain import Doubt, explain_stop, review
 from gpujit.sim.faults import Site
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import Stop
@@ -181,7 +181,7 @@ class Sample(BaseSimulation):
             if buffer.is_judged:
                 self._collect(name, memory, other, doubts)
 
-    def _collect(self, name: str, memory: PagedMemory, other: PagedMemory, doubts: list[str]) -> None:
+    def _collect(self, name: str, memory: PagedMemory, other: PagedMemory, doubts: list[Doubt]) -> None:
         tensor, is_passed_on = self.buffers[name].tensor, self.program is not self.programs[-1]
         offsets, bits, tags = memory.written(name)
         coordinates, is_element = elements_at(tensor, offsets)
