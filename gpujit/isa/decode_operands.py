@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch
-from gpujit.ir.types import Type
 from gpujit.isa import encoding as enc
 from gpujit.isa.encoding import OperandFields
 from gpujit.isa.instruction import (
@@ -75,9 +74,9 @@ def _immediate(fields: OperandFields, word: int) -> Immediate:
 def _register(fields: OperandFields, word: int) -> Register:
     type_ = enc.look_up(enc.REGISTER_TYPES, fields.type.read(word), "type")
     if precision := fields.precision.read(word):
-        if precision > 1 or type_.is_float:
-            raise Unimplemented("dpas of 2-bit integers or 4-bit floats")
-        type_ = Type("s4" if type_.is_signed else "u4")
+        if (type_, precision) not in enc.SUB_BYTE_TYPES:
+            raise Unimplemented("dpas of 2-bit integers")
+        type_ = enc.SUB_BYTE_TYPES[type_, precision]
     file, number = File.GRF, fields.number.read(word)
     offset = fields.subregister.read(word) * fields.subregister_unit
     if fields.is_indirect.read(word):

@@ -55,6 +55,10 @@ WITH_EXTRA_BITS: Final = frozenset({Opcode.MATH_INVM, Opcode.MATH_RSQTM, Opcode.
 _TYPE_NAMES: Final = _runs({0: "ub uw ud uq b w d q bf8 hf f df hf8 bf tf32"})
 REGISTER_TYPES: Final = {code: TYPES[name] for code, name in _TYPE_NAMES.items()}
 IMMEDIATE_TYPES: Final = {**REGISTER_TYPES, 0: TYPES["uv"], 4: TYPES["v"]}
+SUB_BYTE_TYPES: Final = {  # of dpas, by the byte type and the precision
+    (TYPES[whole], precision): TYPES[part]
+    for whole, precision, part in (("ub", 1, "u4"), ("b", 1, "s4"), ("bf8", 1, "e3m0"), ("bf8", 2, "e2m1"))
+}
 PACKED_FLOATS: Final = 8  # the immediate type `vf`
 CONDITIONS: Final = {
     code: Condition(name) for code, name in _runs({1: "eq ne gt ge lt le", 8: "ov un"}).items()

@@ -143,6 +143,7 @@ TYPES: Final = {
     **{"b": Type("s8"), "w": Type("s16"), "d": Type("s32"), "q": Type("s64"), "s4": Type("s4")},
     **{"hf": Type("f16"), "bf": Type("bf16"), "f": Type("f32"), "df": Type("f64")},
     **{"bf8": Type("bf8"), "hf8": Type("hf8"), "tf32": Type("tf32")},
+    **{"e2m1": Type("f4_e2m1"), "e3m0": Type("f4_e3m0")},
     **{"uv": Type("u4", 8), "v": Type("s4", 8)},
 }
 

@@ -12,12 +12,13 @@ from typing import Final, NamedTuple
 
 from gpujit.errors import Unimplemented
 from gpujit.ir.funcs import Dpas, Mad
-from gpujit.ir.types import F32, S8, S16, S32, U8, Type
+from gpujit.ir.types import F4_E2M1, F32, S8, S16, S32, U8, Type
 from gpujit.sim.assembler import Assembler
 from gpujit.sim.faults import Kind
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.bytecode import OPCODES
 from gpujit.sim.machine.loader import compiled_machine
+from gpujit.sim.nibbles import widen_halves
 from gpujit.sim.patterns import strided
 
 _DP4A_LANES: Final = {"s32": S8, "u32": U8}
@@ -163,6 +164,8 @@ def check_dpas(asm: Assembler, dpas: Dpas) -> None:
     types = _factor_types(dpas)
     if dpas.dst_type not in (F32, S32):
         raise Unimplemented(f"the simulator has no dpas that accumulates in {dpas.dst_type}")
+    if any(type_.bits < 8 and type_ is not F4_E2M1 for type_ in types):
+        raise Unimplemented(f"the simulator has no dpas of {types[0]} and {types[1]}")
     if (
         _dpas_name(dpas, types[0]) not in OPCODES
         or dpas.simd not in (8, 16, 32)
@@ -181,6 +184,8 @@ def emit_dpases(
     types, row_bytes = _factor_types(dpas), 4 * dpas.depth
     if dpas.is_dpasw:
         src2 = _share(asm, src2, dpas.src2_size)
+    if types[0] is F4_E2M1:
+        return _emit_4_bit_dpases(asm, dpas, results, src1, src2)
     if set(types) == {S8, U8} and compiled_machine().features.dot_product:
         opcode = OPCODES["dot", "src1" if types[0] is S8 else "src2", dpas.depth, min(dpas.simd, 16)]
     else:
@@ -199,6 +204,22 @@ def emit_dpases(
             src2[call] + first * row_bytes,
         )
     asm.emit(opcode, b=dpas.simd, n=len(results), aux=asm.table_of(entries))
+
+
+def _emit_4_bit_dpases(
+    asm: Assembler, dpas: Dpas, results: Sequence[Rows], src1: Sequence[int], src2: Sequence[int]
+) -> None:
+    """As two of bytes: one multiplies the low halves, and one adds the products of the high halves."""
+    opcode, row_bytes = OPCODES[_dpas_name(dpas, F4_E2M1)], 4 * dpas.depth
+    weights = {start: widen_halves(asm, start, dpas.src1_size) for start in set(src1)}
+    rows = {start: widen_halves(asm, start, row_bytes * dpas.rows) for start in set(src2)}
+    entries: list[int] = []
+    for call, first, number, dst, acc in results:
+        (low1, high1), (low2, high2) = weights[src1[call]], rows[src2[call]]
+        skipped = first * row_bytes * F32.size
+        entries += dst, bc.ZERO_SLOT if acc < 0 else acc, acc >= 0, number, low1, low2 + skipped
+        entries += dst, dst, True, number, high1, high2 + skipped
+    asm.emit(opcode, b=dpas.simd, n=2 * len(results), aux=asm.table_of(entries))
 
 
 def _share(asm: Assembler, starts: Sequence[int], half: int) -> list[int]:

@@ -17,8 +17,8 @@ from gpujit.ir.stmt import Call
 from gpujit.ir.types import F4_E2M1, F32, S32, S64, U32, Type
 from gpujit.sim.assembler import Assembler, working_type
 from gpujit.sim.faults import Kind
-from gpujit.sim.from_ir.nibbles import WideCopy
 from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.nibbles import WideCopy
 from gpujit.sim.patterns import dense, matched
 from gpujit.sim.registers import RegisterBuffer, Registers
 

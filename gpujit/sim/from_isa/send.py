@@ -103,6 +103,8 @@ class SendLowering:
     def _route(self, message: Message, lanes: int, shape: int | None) -> Route:
         action = _ACTIONS.get(message.action, _ATOMICS.get((message.atomic, message.element_bytes)))
         in_slm, size = message.space is Space.SLM, message.element_bytes
+        if message.atomic and size == 1:
+            raise self.asm.fault(Kind.MALFORMED, f"no GPU has an atomic {message.atomic} on bytes")
         if action is None or (action > bc.PREFETCH and (in_slm or message.count > 1)):
             raise Unimplemented(
                 f"the simulator has no atomic {message.atomic} on {size} bytes of {message.space} memory"

@@ -36,11 +36,9 @@ class WideCopy:
     def unpack(self) -> None:
         """Fill the copy from the registers."""
         asm, packed = self.registers.assembler, pattern_at(self.bytes, 1)
-        lanes = _Lanes(asm, packed.elements)
         loaded = asm.gather(self.registers.read(self.original, 0, packed), packed)
-        pairs = asm.convert(loaded, U8, S64, lanes.count)
-        for half, codes in enumerate((pairs, lanes.op("div", pairs, 16))):
-            asm.scatter(self.buffer.start, _one_half(self.bytes, half), lanes.decode(codes))
+        for half, floats in enumerate(widen_halves(asm, loaded, packed.elements)):
+            asm.scatter(self.buffer.start, _one_half(self.bytes, half), floats)
 
     def pack(self) -> None:
         """Round the copy into the registers."""
@@ -51,6 +49,12 @@ class WideCopy:
         low, high = (lanes.encode(asm.gather(self.buffer.start, _one_half(self.bytes, i))) for i in range(2))
         pairs = lanes.add(low, lanes.op("mul", high, 16))
         asm.scatter(self.registers.write(self.original, 0, packed), packed, lanes.as_bytes(pairs))
+
+
+def widen_halves(asm: Assembler, start: int, count: int) -> tuple[int, int]:
+    """The low halves of `count` bytes, and their high halves, each as dense f32."""
+    lanes, pairs = _Lanes(asm, count), asm.convert(start, U8, S64, count)
+    return lanes.decode(pairs), lanes.decode(lanes.op("div", pairs, 16))
 
 
 def _one_half(byte_offsets: NDArray[np.int64], half: int) -> Pattern:
