@@ -18,7 +18,7 @@ import click
 
 from gpujit.hw import GPUS, Gpu
 from gpujit.ir.types import BF8, BF16, F16, F32, HF8, S8, S32, U8
-from gpujit.problem import PoolProblem, Primitive, Problem
+from gpujit.problem import EltwisePostOp, PoolProblem, Primitive, Problem
 from harness.corpus import format_problem, read_entries
 from harness.corpus.generate import generate
 from harness.corpus.generate.recipes import BY_FEATURE
@@ -26,8 +26,8 @@ from harness.corpus.generate.twists import rare_post_op
 from harness.corpus.reader import MAX_PROBLEMS
 from harness.corpus.validity import find_refusal
 
-_MAX_FLOPS: Final = 2**23
-_MAX_ELEMENTS: Final = 2**16
+_MAX_FLOPS: Final = 2**21
+_MAX_ELEMENTS: Final = 2**14
 _DST_TYPES: Final = (F32, F16, BF16, S32, S8, U8, BF8, HF8)
 
 
@@ -48,8 +48,10 @@ def _with_any_post_ops(problem: Problem, rng: Random) -> Problem | None:
     """Each function and each conversion of dst has an emitter of its own."""
     if not problem.direction.is_forward:
         return None
-    post_ops = (*problem.attrs.post_ops[:1], rare_post_op(problem.dst_shape, rng))
-    dst_type = rng.choice((problem.dst_type, rng.choice(_DST_TYPES)))
+    # A comparison or a rounding would magnify the last bit of an inexact function before it.
+    exact = [op for op in problem.attrs.post_ops if not isinstance(op, EltwisePostOp)]
+    post_ops = (*exact[:1], rare_post_op(problem.dst_shape, rng))
+    dst_type = rng.choice((problem.dst_type, problem.dst_type, rng.choice(_DST_TYPES)))
     return replace(problem, dst_type=dst_type, attrs=replace(problem.attrs, post_ops=post_ops))
 
 

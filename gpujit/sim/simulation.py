@@ -191,7 +191,7 @@ class BaseSimulation(ABC):
         buffer = self.buffers[name]
         bits, size = f"u{buffer.tensor.layout.type.size}", buffer.tensor.size
         differs = first.data[name][:size].view(bits) != second.data[name][:size].view(bits)
-        count, offset = buffer.tensor.find(differs, buffer.padding_must_be_zero)
+        count, offset = buffer.tensor.find(differs, self.checks_padding(name))
         if count:
             raise undefined_output(count, doubt, self._writer(Pointer(name, offset)))
 

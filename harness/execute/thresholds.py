@@ -63,6 +63,8 @@ class Thresholds:
             good |= finite & (error <= np.maximum(self.absolute, size * self.relative))
             good |= finite & (error <= self.general * np.where(size > _NEAR_ZERO, size, 1))
             good |= (size <= _NEAR_ZERO) & (error < _F32_EPSILON)
+            if self.type.is_float and self.type.bits == 8:  # oneDNN defines these as rounded from f16
+                good |= round_to(round_to(unrounded, F16), self.type) == got
             if not self.type.is_int:
                 return good | (np.isnan(expected) & np.isnan(got))
             # After an eltwise benchdnn lets any integer be off by one. Here it must be near a tie as well.

@@ -17,6 +17,8 @@ class Rule:
     kinds: tuple[str, ...]
     primitives: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()  # src, the weights or dst has one of these
+    launches: tuple[str, ...] = ()  # kernels that a library launches, in this order, among any others
     needs: tuple[str, ...] = ()  # traits of the case
     reason: tuple[str, ...] = ()  # texts in the failure's reason, which quotes the faulty statement
 

@@ -146,5 +146,7 @@ class _Excused:
     def simulation(self, inputs: Tensors) -> BaseSimulation:
         simulation, site = self.witness.simulation(inputs), self.verdict.site
         if site is not None:  # it is a fault that the simulator found
-            simulation.waive(Kind(self.verdict.kind), site.buffer)
+            kind = Kind(self.verdict.kind)
+            # Undefined data is harmless only where it reaches nothing but padding.
+            simulation.waive(Kind.PADDING if kind is Kind.UNINITIALIZED else kind, site.buffer)
         return simulation

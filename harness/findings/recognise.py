@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from gpujit.repairs import Repair
+from harness.corpus.words import type_name
 from harness.findings.model import Finding, Rule
 from harness.findings.prediction import is_right_but_for_its_fault, predicts, twins_of
 from harness.findings.repaired import Repaired
@@ -31,7 +32,10 @@ def recognise(trial: Trial, findings: Sequence[Finding]) -> Finding | None:
 
 
 def _fits_failure(rule: Rule, trial: Trial) -> bool:
-    return trial.final.kind in rule.kinds and all(text in trial.final.reason for text in rule.reason)
+    if trial.final.kind not in rule.kinds or not all(text in trial.final.reason for text in rule.reason):
+        return False
+    remaining = iter(trial.launches)  # each match uses up the launches before it
+    return all(name in remaining for name in rule.launches)
 
 
 class _Inquiry:
@@ -49,6 +53,8 @@ class _Inquiry:
                 if rule.primitives and variant.problem.primitive not in rule.primitives:
                     continue
                 if rule.gpus and variant.gpu.name not in rule.gpus:
+                    continue
+                if rule.types and set(rule.types).isdisjoint(map(type_name, variant.problem.types)):
                     continue
                 if traits.issuperset((*rule.needs, *rule.passes_without)):
                     yield finding, rule

@@ -120,7 +120,8 @@ def trial_of_primitive(
     stages.append(TrialStage(CODE_GENERATOR, partial(check_primitive, problem, primitive, **bench._asdict())))
     witness = PrimitiveWitness(problem, primitive, output_types(problem))
     maker = partial(library_trial, bench, library=library)
-    return Trial(variant, bench, stages, witness, maker, log=log, version=library.version)
+    launches = tuple(launch.name for launch in primitive.launches)
+    return Trial(variant, bench, stages, witness, maker, log=log, version=library.version, launches=launches)
 
 
 def _live(variant: Variant, text: str) -> KernelLog | None:

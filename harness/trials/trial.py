@@ -54,6 +54,7 @@ class Trial:
     log: KernelLog | None = None
     version: str = ""  # of oneDNN, if the kernel is oneDNN's
     is_ours: bool = False
+    launches: tuple[str, ...] = ()  # the names of a library's kernels, in order
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by stage, as far as they are known
 
     @property

@@ -47,7 +47,7 @@ def _types(conv: Conv, gpu: Gpu) -> Iterator[str]:
     if (is_fp4(wei) and conv.ic % 2) or (is_fp4(src) and problem.ic % 2):
         yield "4-bit floats need an even count of input channels"
     if is_fp4(conv.a_type) and gpu.has_fp4_dpas:
-        yield f"oneDNN fails to create a kernel that multiplies 4-bit floats on {gpu.name}"
+        yield f"oneDNN makes no right kernel that multiplies 4-bit floats on {gpu.name}"
     if conv.is_bwd_w:
         if not src.is_float or dst is not src:
             yield "backward by weights needs src and dst of one floating-point type"

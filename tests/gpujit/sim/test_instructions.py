@@ -184,6 +184,17 @@ def test_dpas_of_bytes(first, second):
     assert np.array_equal(computed(text, "i4", weights, rows)[:48], expected.ravel())
 
 
+def test_dpas_of_4_bit_floats():
+    weights, rows = (RANDOM.integers(0, 256, size).astype("u1") for size in (512, 96))
+    text = """dpas.8x2 (16|M0) r90.0:f null:f r10.0:e2m1 r20.0:e2m1
+        dpas.8x1 (16|M0) r92.0:f r90.0:f r10.0:e2m1 r21.0:e2m1"""
+    values = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
+    b, a = (values[np.stack([x & 15, x >> 4], axis=1)] for x in (weights, rows))
+    expected = a.reshape(3, 64) @ b.reshape(8, 16, 8).transpose(0, 2, 1).reshape(64, 16)
+    expected[2] += expected[0]
+    assert np.array_equal(computed(text, "f4", weights, rows)[:48], expected.ravel())
+
+
 def test_loops_and_branches():
     text = """L1:
         add (1|M0) r90.0<1>:d r90.0<0;1,0>:d 0x1:w
