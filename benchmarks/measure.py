@@ -17,9 +17,11 @@ import click
 
 from gpujit.sim import warm_up
 from harness.corpus import read_entries
+from harness.onednn import stop_processes
 from harness.sweep.cases import Case, plan_run
 from harness.sweep.check import check_case
 from harness.sweep.result import Result
+from harness.sweep.settings import Settings
 from harness.sweep.workers import Job, Lost, Workers
 
 R = TypeVar("R")
@@ -46,8 +48,12 @@ class Usage(NamedTuple):
     peak_mb: float  # of the largest process
 
 
-def cases_of(args: str, gpu: str = "", refs: Sequence[Path] | None = None) -> list[Case]:
-    return plan_run(read_entries(args.split(), print) if args else None, [gpu] * bool(gpu), refs=refs)
+class Timed(NamedTuple):
+    """Processor time, start-up apart. The totals include the process in which oneDNN creates primitives."""
+
+    results: list[Result]
+    seconds: float
+    peak_mb: float
 
 
 def in_worker(work: Callable[[], R]) -> R:
@@ -59,15 +65,28 @@ def in_worker(work: Callable[[], R]) -> R:
     return answer
 
 
-def timed_results(cases: Sequence[Case]) -> tuple[list[Result], float]:
-    """Results whose times are processor time, start-up apart, and the worker's peak memory in MB."""
+def timed_cases(cases: Sequence[Case], settings: Settings) -> Timed:
+    """They share one GPU and one library."""
+    libraries = [cases[0].library] if cases[0].library else []
+    warm_ups = plan_run(read_entries(_WARM_UP.split(), print), [cases[0].gpu], libraries=libraries)
 
-    def work() -> tuple[list[Result], float]:
-        for case in cases_of(_WARM_UP):
-            check_case(case)
+    def check(some: Sequence[Case]) -> list[Result]:
+        return [check_case(case, settings) for case in some]
+
+    def children() -> resource.struct_rusage:
+        stop_processes()  # only then is their use counted
+        return resource.getrusage(resource.RUSAGE_CHILDREN)
+
+    def work() -> Timed:
+        check(warm_ups)
+        start_up = children()
+        check(warm_ups)
         with patch("time.perf_counter", time.process_time):
-            results = [check_case(case) for case in cases]
-        return results, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+            results = check(cases)
+        both = children()
+        creating = both.ru_utime + both.ru_stime - 2 * (start_up.ru_utime + start_up.ru_stime)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + both.ru_maxrss
+        return Timed(results, sum(result.seconds for result in results) + max(creating, 0), peak / 1e3)
 
     warm_up()
     return in_worker(work)
