@@ -45,7 +45,8 @@ def write_issue(member: Member, suspect: Suspect, libraries: Sequence[Library]) 
         trial = library_trial(bench, shrunk.smallest if shrunk else diagnosis.asked, library)
     elif suspect.case and suspect.case.log and diagnosis.variant:
         log = suspect.case.log.read()
-        trial = logged_trial(bench, replace(diagnosis.variant, cfg=log.override), log)
+        trial = logged_trial(bench, diagnosis.variant, log)
+        trial.variant = replace(trial.variant, cfg=log.override)  # oneDNN picked the rest itself
     else:
         return ""
     examiner = Examiner(load_findings(settings.findings), time.monotonic() + _EXAMINING_SECONDS)
@@ -188,7 +189,11 @@ class _Report:
             rows.append((name, *map(self._outcome, verdicts)))
         yield _table(("oneDNN", *cases), rows)
         if first := self.member.diagnosis.library:
-            options = reproducer.options(first, replace(self.settings, only=Witness.ONEDNN, findings=()))
+            if (
+                first.which != first.version
+            ):  # the report goes to strangers, so it holds no path of the user's
+                first = replace(first, which="PATH/TO/libdnnl.so")
+            options = reproducer.options(first, Settings(seed=self.settings.seed, only=Witness.ONEDNN))
             yield "To check a fix with no GPU, give gpujit the path of your `libdnnl.so` as `--onednn`:"
             yield _code(reported.command(options), "sh")
 

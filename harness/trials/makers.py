@@ -65,6 +65,7 @@ def trial_of_kernel(bench: Bench, variant: Variant, kernel: Kernel, edits: Seque
 
 def logged_trial(bench: Bench, variant: Variant, log: KernelLog) -> Trial:
     """Of the log's IR, and then of its assembly if it lists any."""
+    variant = _as_logged(variant, log)
     if log.flaw is Flaw.CREATION_FAILED:
         stages = _no_kernel(Verdict(Status.FAILED, log.flaw_reason, log.flaw))
         return Trial(variant, bench, stages, log=log, version=log.version)
@@ -83,6 +84,7 @@ def logged_trial(bench: Bench, variant: Variant, log: KernelLog) -> Trial:
 
 def logged_ir_trial(bench: Bench, variant: Variant, log: KernelLog, has_code: bool) -> Trial:
     """Where there is machine code to show them, the IR runs without the code generator's known faults."""
+    variant = _as_logged(variant, log)
     try:
         log = paired(log)
         kernel = kernel_from_log(log, variant.problem)
@@ -122,6 +124,10 @@ def trial_of_primitive(
     maker = partial(library_trial, bench, library=library)
     launches = tuple(launch.name for launch in primitive.launches)
     return Trial(variant, bench, stages, witness, maker, log=log, version=library.version, launches=launches)
+
+
+def _as_logged(variant: Variant, log: KernelLog) -> Variant:
+    return replace(variant, gpu=log.device, cfg=log.cfg)
 
 
 def _live(variant: Variant, text: str) -> KernelLog | None:
