@@ -33,7 +33,7 @@ from harness.sweep.runner import all_cores
 from harness.sweep.settings import Settings
 from harness.triage.diagnosis import Blame
 from harness.triage.explanation import explanation
-from harness.triage.groups import Cause, Member, place_of
+from harness.triage.groups import Cause, Member, distinct_examples, place_of
 from harness.triage.investigate import Investigation
 from harness.triage.present import JSON, MARKDOWN, check_writable, summary, terminal_text, write_triage
 from harness.triage.suspects import Suspect, asking, settings_of_run, suspect_of, suspects_of
@@ -189,7 +189,7 @@ def triage(
         write_triage(causes, destination)
 
     if issue:
-        _print_issues(investigation.with_issues([cause.example for cause in causes], libraries))
+        _print_issues(investigation.with_issues(distinct_examples(causes), libraries))
     elif is_single:
         say(explanation(member))
     elif causes:

@@ -118,6 +118,16 @@ def group_by_true_cause(members: Iterable[Member]) -> list[Cause]:
     return sorted(_join_across_places(causes), key=_rank)
 
 
+def distinct_examples(causes: Iterable[Cause]) -> list[Member]:
+    """One case that fails alike in several releases counts once, even if they fall into several groups."""
+    chosen: dict[object, Member] = {}
+    for member in sorted((cause.example for cause in causes), key=_order):
+        variant = member.diagnosis.variant
+        key = (variant.problem, variant.gpu.name, member.kind) if variant else member.command
+        chosen.setdefault(key, member)
+    return list(chosen.values())
+
+
 def _order(member: Member) -> tuple[list[int], tuple[int, ...], str]:
     """The newest library's failure makes the best example."""
     library = member.diagnosis.library

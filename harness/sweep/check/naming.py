@@ -11,6 +11,7 @@ from harness.execute import Verdict
 from harness.findings.catalog import load_findings
 from harness.findings.recognise import recognise
 from harness.logs.kernel_log import Flaw, KernelLog
+from harness.mishaps import explain_error
 from harness.status import Status
 from harness.sweep.check import kernels
 from harness.sweep.check.errors import judgement_of_error
@@ -31,10 +32,16 @@ def named(
     if judgement.status is not Status.FAILED:
         return judgement
     settings = checking.settings
-    with checking.timed("findings"):
-        bench = Bench(settings.seed, settings.libdnnl, settings.memory, checking.threads)
-        trial = trial_of(bench, _variant_of(checking))
-        finding = recognise(trial.knowing(verdict) if verdict else trial, load_findings(settings.findings))
+    bench = Bench(settings.seed, settings.libdnnl, settings.memory, checking.threads)
+    try:
+        with checking.timed("findings"):
+            trial = trial_of(bench, _variant_of(checking))
+            finding = recognise(
+                trial.knowing(verdict) if verdict else trial, load_findings(settings.findings)
+            )
+    except Exception as error:  # the failure stands, and no finding excuses it
+        _, _, reason = explain_error(error)
+        return replace(judgement, reason=f"{judgement.reason}; the search for a finding stopped: {reason}")
     return replace(judgement, finding=finding.number, title=finding.title) if finding else judgement
 
 
