@@ -26,7 +26,7 @@ _SPREADS: Final = 2.0 ** np.arange(-4, 15)
 _PROBES: Final = 48
 _NUDGE: Final = 1 / 16  # of the spread: about one product in a sum of 256
 _GOOD_ENOUGH: Final = 0.85  # of the best score; among those the largest sums keep the data densest
-_HEALTHY: Final = 0.7  # of the best score, for a single operand that is better in another way
+_HEALTHY: Final = 0.6  # of the best score, for a single operand that is better in another way
 _ELTWISE_TOLERANCE: Final = 2e-5
 _FIXED_CHOICES: Final = np.random.default_rng(0).integers(2**30, size=1024)
 # Bell-shaped. The first stands for an element of padding: its sum is zero, and so is what it loads.
@@ -59,6 +59,9 @@ def calibrate(problem: Problem, operands: Mapping[str, Operand]) -> tuple[Calibr
             trials = {value: _probe(problem, chosen | {name: option}) for value, option in options.items()}
             value = _most_telling(operand, trials)
             chosen[name], calibration = options[value], trials[value]
+            spoilers = [option for option, trial in trials.items() if trial.spoils_padding]
+            if spoilers and not calibration.spoils_padding:
+                chosen[name] = replace(chosen[name], spoiler=Draw(spoilers[:1]))
     return calibration or _probe(problem, chosen), chosen
 
 

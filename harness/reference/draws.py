@@ -24,6 +24,7 @@ class Round(NamedTuple):
 
     number: int = 0
     loud: str = ""  # an integer input that is to have its top bit set, whatever that does to the output
+    spoiling: str = ""  # a single operand that is to make the padding non-zero, likewise
     single_products: bool = False  # each sum will have one term, so no data needs thinning
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpujit.problem import Problem
 from harness.reference.calibration import calibrate
-from harness.reference.draws import FIRST_ROUND, Round, stream
+from harness.reference.draws import FIRST_ROUND, Draw, Round, stream
 from harness.reference.operands import Operand, operands_of
 from harness.reference.patterns import Pattern, Values, repeat, whole
 from harness.reference.sources import SOURCES
@@ -42,7 +42,7 @@ class InputPlan:
         """The values are held in some small dtype, and are exact in their tensor's own type."""
         stream_of = partial(stream, seed, round_)
         inputs = {
-            name: _draw_operand(operand, stream_of(name), name == round_.loud)
+            name: _draw_operand(operand, _draw_for(round_, name, operand), stream_of(name))
             for name, operand in self.operands.items()
         }
         if self.problem.attrs.stochastic:
@@ -63,7 +63,9 @@ class InputPlan:
         in_doubt += self.sources.in_doubt()
         plain = self._plain_rounds()
         loud = [Round(number, name) for number, name in enumerate(in_doubt, plain)]
-        return [*map(Round, range(plain)), *loud]
+        spoilers = [name for name, operand in self.operands.items() if operand.spoiler]
+        spoiling = [Round(number, spoiling=name) for number, name in enumerate(spoilers, plain + len(loud))]
+        return [*map(Round, range(plain)), *loud, *spoiling]
 
     def _plain_rounds(self) -> int:
         """Enough that a small fault is unlikely to hide in all the outputs that it touches."""
@@ -76,8 +78,16 @@ class InputPlan:
         return min(max(round(needed), 1), _MAX_PLAIN_ROUNDS)
 
 
-def _draw_operand(operand: Operand, rng: np.random.Generator, is_loud: bool) -> Values:
-    draw, count = operand.loud if is_loud and operand.loud else operand.draw, math.prod(operand.shape)
+def _draw_for(round_: Round, name: str, operand: Operand) -> Draw:
+    if name == round_.loud and operand.loud:
+        return operand.loud
+    if name == round_.spoiling and operand.spoiler:
+        return operand.spoiler
+    return operand.draw
+
+
+def _draw_operand(operand: Operand, draw: Draw, rng: np.random.Generator) -> Values:
+    count = math.prod(operand.shape)
     cycle = operand.stored(draw.cycle(rng, count))
     if len(operand.shape) > 1:
         return Pattern(operand.shape, cycle)

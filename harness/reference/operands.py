@@ -18,6 +18,10 @@ _TOP_BIT_RATE: Final = 1 / 8
 _FACTORS: Final = (2, -2, 0.5, -1, 1)
 _SLOPES: Final = (-0.5, 0.25, -2, 0.5, 2)
 _TERMS: Final = (1.5, 3, -1.5, -3, 1, -1, 0.5, 2, -2, 7, -8, 4, -5)
+_CURVE_REACH: Final = 2  # a larger term would leave the curve
+_COMPARISONS: Final = ("eq", "ne", "ge", "gt", "le", "lt")
+# Not 1 or -1: whether a logistic or a tanh has reached those depends on its last bit.
+_CURVE_THRESHOLDS: Final = (0.625, -0.375, 1.5, 2, -2, 0.375)
 _FAR_TERMS: Final = (96, -96)  # for a single operand that has to undo a large shift
 
 
@@ -28,6 +32,7 @@ class Operand:
     draw: Draw
     loud: Draw | None = None  # for an integer: values that all have the top bit set
     options: tuple[float, ...] = ()  # for a single value that is ours to choose, the likeliest first
+    spoiler: Draw | None = None  # the option that spoils padding, if the chosen one does not
     stored_as: Type | None = None  # if a sum reads the old dst as another type
 
     def stored(self, values: Array) -> Array:
@@ -39,7 +44,8 @@ class Operand:
 def operands_of(problem: Problem) -> dict[str, Operand]:
     """By the name of the kernel's argument."""
     operands, (_, channels, *_) = {}, problem.dst_shape
-    reach = 2 if _has_curve(problem) else LARGEST_AMPLITUDE  # a larger term would leave the curve
+    has_curve = _has_curve(problem)
+    reach = _CURVE_REACH if has_curve else LARGEST_AMPLITUDE
     if "bia" in problem.tensors and problem.direction.is_forward:
         kind = problem.tensors["bia"].type
         operands["bia"] = _operand(kind, (channels,), around(kind, reach))
@@ -54,7 +60,7 @@ def operands_of(problem: Problem) -> dict[str, Operand]:
         elif isinstance(op, PreluPostOp):
             operands[f"prelu_rhs_{index}"] = _post_op_operand(F32, _shape(problem, op.mask), _SLOPES)
         elif isinstance(op, BinaryPostOp):
-            operands[f"binary_rhs_{index}"] = _binary_operand(op, _shape(problem, op.mask), reach)
+            operands[f"binary_rhs_{index}"] = _binary_operand(op, _shape(problem, op.mask), has_curve)
     return operands
 
 
@@ -85,10 +91,12 @@ def _old_destination(problem: Problem, op: SumPostOp, reach: int) -> Operand:
     return operand if kind is problem.dst_type else replace(operand, stored_as=problem.dst_type)
 
 
-def _binary_operand(op: BinaryPostOp, shape: tuple[int, ...], reach: int) -> Operand:
+def _binary_operand(op: BinaryPostOp, shape: tuple[int, ...], has_curve: bool) -> Operand:
     if op.alg in ("mul", "div"):
         return _post_op_operand(op.type, shape, _FACTORS)
-    terms = tuple(term for term in _TERMS if abs(term) <= reach)
+    if has_curve and op.alg in _COMPARISONS:
+        return _post_op_operand(op.type, shape, _CURVE_THRESHOLDS, _FAR_TERMS)
+    terms = tuple(term for term in _TERMS if abs(term) <= _CURVE_REACH or not has_curve)
     if op.alg == "min":  # a negative one leaves nothing of its channel after a relu, or in u8
         terms = tuple(term for term in terms if term > -2)
     return _post_op_operand(op.type, shape, terms, _FAR_TERMS)

@@ -39,7 +39,10 @@ def test_any_one_u8_operand_read_as_s8_fails(gpu, args):
     assert {check_results(problem, mutant.kernel).kind for mutant in mutants} == {"wrong-values"}
 
 
-@pytest.mark.parametrize("post_ops", ["mish+max:f32+hardswish:0.25:0.5", "min:s8", "max:s8+relu", "lt:u8"])
+@pytest.mark.parametrize(
+    "post_ops",
+    ["mish+max:f32+hardswish:0.25:0.5", "min:s8", "max:s8+relu", "lt:u8", "min:f32:per_oc+max:f32+square"],
+)
 def test_post_ops_that_can_spoil_padding_do(post_ops):
     """oneDNN's pooling does not restore its padding."""
     options = f"--pool --dir=FWD_I --dt=s8 --tag=ABx16a16b --alg=avg_p --attr-post-ops={post_ops}"

@@ -91,3 +91,8 @@ def test_an_f16_accumulator_is_visible_unless_it_was_allowed(mode, status):
         products = inputs["wei"][:, channel].astype(np.float32) * inputs["src"][:, channel]
         total = (total + products).clip(-65504, 65504).astype(np.float16)
     assert check_values(problem, inputs, {"dst": total}).status is status
+
+
+def test_no_comparison_hangs_on_the_last_bit_of_a_saturated_curve():
+    problem = parse_problem("--dt=f16 --attr-post-ops=logistic+eq:f32:per_tensor ic24ih6oc16kh3")
+    assert not (np.abs(make_inputs(problem)["binary_rhs_1"]) == 1).any()
