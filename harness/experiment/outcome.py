@@ -69,7 +69,8 @@ def try_edits(case: Case, edits: Sequence[Edit], settings: Settings = DEFAULTS, 
         edited = _edited(plain, edits)
     except BadEdit as misfit:
         return replace(outcome, effect=Effect.NOT_APPLICABLE, reason=str(misfit))
-    outcome = replace(outcome, before=_counts(plain.kernel), after=edited.kernel and _counts(edited.kernel))
+    after = _counts(edited.kernel) if edited.kernel else None
+    outcome = replace(outcome, before=_counts(plain.kernel), after=after)
     if edited.kernel and _text(edited.kernel) == _text(plain.kernel):
         return replace(outcome, effect=Effect.UNCHANGED)
     return _judged(outcome, plain, edited, edits, settings)

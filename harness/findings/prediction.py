@@ -21,7 +21,7 @@ from harness.compare.structure import Structure, compare_structure
 from harness.execute import Verdict, Witness
 from harness.execute.thresholds import Thresholds
 from harness.execute.values import compare_tensor
-from harness.reference import Tensors
+from harness.reference.patterns import Inputs
 from harness.reference.tensors import Array
 from harness.status import Status
 from harness.trials.makers import our_trial
@@ -143,7 +143,7 @@ class _Excused:
     def buffer_name(self, tensor: str) -> str:
         return self.witness.buffer_name(tensor)
 
-    def simulation(self, inputs: Tensors) -> BaseSimulation:
+    def simulation(self, inputs: Inputs) -> BaseSimulation:
         simulation, site = self.witness.simulation(inputs), self.verdict.site
         if site is not None:  # it is a fault that the simulator found
             kind = Kind(self.verdict.kind)
