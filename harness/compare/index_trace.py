@@ -114,7 +114,8 @@ class IndexTrace:
             case Alloc(buf, size, memory) if buf in self.data and memory is not Memory.GLOBAL:
                 label = f"alloc {shape(buf)}[{size}] {memory.value} {stmt.permutation}"
             case For() | While() | If():
-                label = type(stmt).__name__.lower() + (" else" * (stmt.children[1:] not in ((), (EMPTY,))))
+                has_else = stmt.children[1:] not in ((), (EMPTY,))
+                label = type(stmt).__name__.lower() + (" else" if has_else else "")
         known = self.described[stmt] = label, holes
         return known
 
