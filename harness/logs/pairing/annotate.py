@@ -151,9 +151,9 @@ class _Annotator:
         if not line.startswith("alloc "):
             return f"n={count}"
         name, _, size = line.removeprefix("alloc ").partition("]")[0].partition("[")
-        memory = "slm" if _SLM.fullmatch(name) else "grf"
-        if size == "0":
-            memory = "global"
+        memory = "global" if size == "0" else "grf"
+        if _SLM.fullmatch(name):  # which is empty until the buffers are merged into it
+            memory = "slm"
         attributes = partner[1].split()[2:] if partner else []
         like = self.like.get(_keys(line)[-1], ()) if partner is None else [partner[1]]
         if any("permute" in facts for facts in like) and not (partner and f"[{size}]" in partner[0]):
