@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 from math import prod
 from random import Random
-from typing import Final
+from typing import Final, TypeVar
 
 import click
 
@@ -26,6 +26,8 @@ from harness.corpus.generate.twists import rare_post_op
 from harness.corpus.reader import MAX_PROBLEMS
 from harness.corpus.validity import find_refusal
 
+P = TypeVar("P", bound=Problem)
+
 _MAX_FLOPS: Final = 2**21
 _MAX_ELEMENTS: Final = 2**14
 _DST_TYPES: Final = (F32, F16, BF16, S32, S8, U8, BF8, HF8)
@@ -35,24 +37,30 @@ def _unchanged(problem: Problem, rng: Random) -> Problem | None:
     return problem
 
 
+def _with_any_dst_type(problem: P, rng: Random) -> P:
+    """Each conversion has an emitter of its own. Half of the problems keep their type."""
+    if problem.direction.is_forward and rng.random() < 0.5:
+        return replace(problem, dst_type=rng.choice(_DST_TYPES))
+    return problem
+
+
 def _in_plain_layouts(problem: Problem, rng: Random) -> Problem | None:
     """oneDNN reorders these, with kernels that only `--onednn` runs."""
     if isinstance(problem, PoolProblem) or any(tensor.strides for tensor in problem.tensors.values()):
         return None
     src_tag, dst_tag = (rng.choice(("abx", "abx", "abx", "axb", "any")) for _ in range(2))
     wei_tag = rng.choice(("abx", "abx", "axcb" if problem.has_groups else "axb"))
-    return replace(problem, src_tag=src_tag, wei_tag=wei_tag, dst_tag=dst_tag)
+    return replace(_with_any_dst_type(problem, rng), src_tag=src_tag, wei_tag=wei_tag, dst_tag=dst_tag)
 
 
 def _with_any_post_ops(problem: Problem, rng: Random) -> Problem | None:
-    """Each function and each conversion of dst has an emitter of its own."""
+    """Each function has an emitter of its own."""
     if not problem.direction.is_forward:
         return None
     # A comparison or a rounding would magnify the last bit of an inexact function before it.
     exact = [op for op in problem.attrs.post_ops if not isinstance(op, EltwisePostOp)]
     post_ops = (*exact[:1], rare_post_op(problem.dst_shape, rng))
-    dst_type = rng.choice((problem.dst_type, problem.dst_type, rng.choice(_DST_TYPES)))
-    return replace(problem, dst_type=dst_type, attrs=replace(problem.attrs, post_ops=post_ops))
+    return replace(_with_any_dst_type(problem, rng), attrs=replace(problem.attrs, post_ops=post_ops))
 
 
 _CHANGES: Final[dict[str, Callable[[Problem, Random], Problem | None]]] = {

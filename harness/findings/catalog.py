@@ -14,9 +14,11 @@ from typing import Any, Final, NoReturn
 from gpujit.hw import DEVICES
 from gpujit.problem import Primitive
 from gpujit.repairs import Repair
+from harness.corpus.words import COMPUTED_TYPES
 from harness.errors import InputError, Span
 from harness.files import open_log
 from harness.findings.model import FIRST_USER_NUMBER, FORMAT_VERSION, Finding, Reproducer, Rule
+from harness.findings.patches import PATCHES
 from harness.trials.traits import TRAITS, is_trait
 
 BUNDLED: Final = Path(__file__).parent / "data"
@@ -30,7 +32,7 @@ _TYPES: Final[Mapping[str, tuple[str, Callable[[Any], bool]]]] = {
         lambda value: isinstance(value, list) and all(isinstance(item, str) and item for item in value),
     ),
 }
-_PROOFS: Final = "repair, stage, passes_without, declined or harmless"
+_PROOFS: Final = "repair, patch, stage, passes_without, declined or harmless"
 
 
 @cache
@@ -93,6 +95,8 @@ class _File:
         self._check_names("primitives", rule.primitives, list(Primitive))
         self._check_names("gpus", rule.gpus, DEVICES)
         self._check_names("repair", [rule.repair] if rule.repair else [], list(Repair))
+        self._check_names("patch", [rule.patch] if rule.patch else [], PATCHES)
+        self._check_names("types", rule.types, (*COMPUTED_TYPES, "f4_e2m1"))
         for key, traits in (("needs", rule.needs), ("passes_without", rule.passes_without)):
             self._check_names(key, [trait for trait in traits if not is_trait(trait)], TRAITS)
         if not rule.kinds:

@@ -24,6 +24,7 @@ class Rule:
 
     # Proofs. There is at least one, and each that is given must hold.
     repair: str = ""  # our kernel is right with this `Repair`, and without it does what the witness does
+    patch: str = ""  # the witness's own machine code is right with this one of `PATCHES`
     stage: str = ""  # the failure is whole as soon as this pass has run, and absent before
     passes_without: tuple[str, ...] = ()  # the same witness is right without each of these traits
     declined: str = ""  # our builder foresees that oneDNN can make no kernel, in these words
@@ -31,7 +32,7 @@ class Rule:
 
     @property
     def has_proof(self) -> bool:
-        return bool(self.repair or self.stage or self.passes_without or self.declined or self.harmless)
+        return any((self.repair, self.patch, self.stage, self.passes_without, self.declined, self.harmless))
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from functools import cached_property
 from gpujit.repairs import Repair
 from harness.corpus.words import type_name
 from harness.findings.model import Finding, Rule
+from harness.findings.patches import is_right_once_patched
 from harness.findings.prediction import is_right_but_for_its_fault, predicts, twins_of
 from harness.findings.repaired import Repaired
 from harness.mishaps import OVER_BUDGET
@@ -65,6 +66,8 @@ class _Inquiry:
         if rule.declined and not self._is_foreseen(rule.declined):
             return False
         if rule.harmless and not is_right_but_for_its_fault(trial):
+            return False
+        if rule.patch and not is_right_once_patched(trial, rule.patch):
             return False
         if rule.stage and not any(_starts_in(rule.stage, each) for each in self._with_stages()):
             return False

@@ -31,7 +31,7 @@ _TENSORS: Final = ("src", "wei", "dst")
 
 TRAITS: Final = (
     *("post-ops", "sum with parameters", "post-op tensor", "post-op type or layout"),
-    *("binary beyond channels", "prelu beyond channels", "soft_relu with an alpha"),
+    *("binary beyond channels", "prelu beyond channels", "soft_relu with an alpha", "a power of 0"),
     *(
         f"{form}{tensor} {attribute}"
         for attribute in ("scales", "zero points")
@@ -91,6 +91,8 @@ def _simpler_post_op(op: PostOp) -> Iterator[tuple[str, PostOp]]:
             yield f"{op.alg} post-op", _PLAINEST_POST_OP
             if op.alg == "soft_relu" and op.alpha != 1:
                 yield "soft_relu with an alpha", replace(op, alpha=1.0)
+            if op.alg == "pow" and op.beta == 0:
+                yield "a power of 0", replace(op, beta=1.0)
         case SumPostOp():
             yield "sum post-op", _PLAINEST_POST_OP
             if op != SumPostOp():

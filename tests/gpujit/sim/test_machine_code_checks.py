@@ -221,3 +221,9 @@ def test_a_2d_load_takes_its_shape_from_the_header_and_pads_with_zeros():
     assert outcome.outputs["dst"].view("i4").tolist() == [33, 34, 35, 0, 49, 50, 51, *[0] * 9]
     changed = text.replace("CHANGE", "add (1|M0) r6.7<1>:d r6.7<0;1,0>:d 0x1:w")
     assert fault_of(changed).kind is Kind.ILLEGAL_2D
+
+
+def test_no_gpu_has_an_atomic_on_bytes():
+    text = "mov (32|M0) r10.0<1>:ud 0x0:ud\nsend.ugm (16|M0) null r10 r10:1 0x0 0x4000993"
+    fault = simulation([dispatch(text)]).run().fault
+    assert (fault.kind, fault.cause) == (Kind.MALFORMED, "no GPU has an atomic fadd on bytes")

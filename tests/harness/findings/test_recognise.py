@@ -112,3 +112,27 @@ def test_a_harmless_fault_must_leave_the_values_right():
     assert named(our_trial(BENCH, shape_of(9)), own) == 1000
     with Fault("optimize_alloc_let", DOUBLED_MULTIPLIES).planted():
         assert named(our_trial(BENCH, shape_of(9)), own) is None
+
+
+@pytest.mark.parametrize("number", [39, 43])
+def test_a_fault_of_machine_code_alone_hides_no_other(number):
+    library, variant = real_library("3.13"), shape_of(number)
+    primitive = create_primitive(library, variant.problem, variant.gpu)
+    assert named(trial_of_primitive(BENCH, variant, library, primitive)) == number
+
+    # Asked for other padding, the same kernels stand for ones with a second fault.
+    shifted = variant.with_window(0, padding=0, right_padding=2)
+    assert shifted.problem.dst_shape == variant.problem.dst_shape
+    assert named(trial_of_primitive(BENCH, shifted, library, primitive)) is None
+
+
+def test_a_rule_can_ask_for_types_and_launches():
+    trial = library_trial(BENCH, shape_of(38), real_library("3.13"))
+    rule = FINDINGS[38].rules[0]
+
+    def is_named(**conditions):
+        return bool(named(trial, [replace(FINDINGS[38], rules=(replace(rule, **conditions),))]))
+
+    assert is_named(types=("s8", "f64"), launches=("zero_out", "gen_conv"))
+    assert not is_named(types=("f64",))
+    assert not is_named(launches=("gen_conv", "zero_out"))
