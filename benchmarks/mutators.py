@@ -311,7 +311,7 @@ def launch_spare_groups(kernel: Kernel) -> list[Change]:
     launch = kernel.launch
 
     def widened(axis: int) -> Change:
-        x, y, z = (count * (1 + (i == axis)) for i, count in enumerate(launch.groups))
+        x, y, z = (2 * count if i == axis else count for i, count in enumerate(launch.groups))
         order = [list(blocks) for blocks in launch.walk_order]
         if order and order[axis]:
             order[axis][-1] = order[axis][-1][0], order[axis][-1][1] * 2

@@ -23,6 +23,7 @@ from harness.reference.compute import ARBITER
 from harness.reference.patterns import Inputs, whole
 from harness.reference.tensors import per_channel
 
+_IMPLIED_TYPES: Final = {"sround_seed": S32}
 _V2_NAMES: Final = {"bia": "bias"}
 
 
@@ -55,7 +56,7 @@ def bind_arguments(problem: Problem, kernel: Kernel, inputs: Inputs) -> Bindings
             bindings.scalars[name] = whole(values).item()
         elif name not in outputs:
             if (argument := kernel.arguments.get(kernel_name(problem, kernel, name))) is None:
-                type_ = quantization.type if quantization else S32 if name == "sround_seed" else F32
+                type_ = quantization.type if quantization else _IMPLIED_TYPES.get(name, F32)
                 argument = Argument(tag_layout(type_, values.shape, "a" if values.ndim == 1 else "axb"))
             tensor = _tensor(problem, name, argument, values.shape)
             bindings.buffers[kernel_name(problem, kernel, name)] = input_buffer(tensor, values)

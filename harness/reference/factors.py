@@ -32,6 +32,7 @@ _FINEST_STEP: Final = 2**-5  # a finer one would meet more near ties, where appr
 # Up to here a float holds every integer, and the next narrower type does not.
 _FLOAT_REACH: Final = {BF16: 255, F16: 2047, F32: 4095, F64: 4095}
 _MAX_LIFTED_TERMS: Final = 2**14  # more lifted floats might sum to 2^24 before they cancel
+_MAX_LIFTED_CHANNELS: Final = 2**16  # their cycle is many pixels long, and has to be held
 _MAX_LIFTED_CENTRE: Final = 64  # beyond the type's range for activations, either side of zero for weights
 
 
@@ -65,10 +66,9 @@ class Factors:
     @cached_property
     def in_doubt(self) -> list[str]:
         """The integer factors of which a multiply might meet no value with the top bit set."""
-        doubtful = [] if self._can_lift or self._has_room else [n for n in self.names if self._type(n).is_int]
-        if self._can_lift and abs(self._centre("wei")) > LARGEST_AMPLITUDE:
-            doubtful = ["wei"]
-        return [name for name in doubtful if self._lacks_top_bits(name)]
+        if self._can_lift:
+            return ["wei"] if self._lacks_top_bits("wei") else []
+        return [] if self._has_room else [name for name in self.names if self._lacks_top_bits(name)]
 
     def draw(
         self, stream: Callable[[str], np.random.Generator], operands: Mapping[str, Values], loud: str
@@ -109,8 +109,8 @@ class Factors:
         return min(max(zero_point, kind.min), kind.max) if kind.is_int else 0
 
     def _lacks_top_bits(self, name: str) -> bool:
-        centre = self._centre(name)
-        return centre > LARGEST_AMPLITUDE if self._type(name).is_signed else centre < 128
+        kind, centre = self._type(name), self._centre(name)
+        return kind.is_int and (centre > LARGEST_AMPLITUDE if kind.is_signed else centre < 128)
 
     @cached_property
     def _has_room(self) -> bool:
@@ -121,6 +121,8 @@ class Factors:
     def _can_lift(self) -> bool:
         first, second = map(self._type, self.names)
         if self.names[1] != "wei" or self._summed_channels == 1:
+            return False
+        if self._summed_channels * self.problem.groups > _MAX_LIFTED_CHANNELS:
             return False
         if first.is_int:
             return second is S8 and abs(self._zero_point("wei")) <= _MAX_LIFTED_CENTRE
@@ -174,7 +176,7 @@ class Factors:
         return self._with_top_bits(first, first_draw, loud), self._with_top_bits(second, second_draw, loud)
 
     def _with_top_bits(self, name: str, draw: Draw, loud: str) -> Draw:
-        if not self._type(name).is_int or not self._lacks_top_bits(name):
+        if not self._lacks_top_bits(name):
             return draw
         per_output = 8 if name == loud or self._has_room else 1 / 4
         return replace(

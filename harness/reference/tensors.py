@@ -34,7 +34,9 @@ def round_to(values: Array, kind: Type) -> Array:
 
 def lowest_value(kind: Type) -> float:
     """What oneDNN's max pooling gives for a window that lies wholly in padding."""
-    return kind.min if kind.is_int else float(float_limits(F32 if kind is F64 else kind).min)
+    if kind.is_int:
+        return kind.min
+    return float(float_limits(F32 if kind is F64 else kind).min)
 
 
 def channels_last(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
