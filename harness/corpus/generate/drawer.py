@@ -25,12 +25,13 @@ from gpujit.problem import (
     WeightedProblem,
 )
 from harness.corpus.drivers.weighted import implied_bias
-from harness.corpus.generate.recipes import FAULT_PRONE, HALVES, UPSAMPLING, Recipe
+from harness.corpus.generate.recipes import FAULT_PRONE, HALVES, LARGE_POOLING, UPSAMPLING, Recipe
 from harness.corpus.generate.twists import TWISTS, rare_post_op, with_odd_axis
 
 _FAULT_PRONE_SHARE: Final = 0.25
 _TWISTED_SHARE: Final = 0.3
 _ODD_AXIS_SHARE: Final = 0.1
+_LARGE_POOLING_SHARE: Final = 0.3  # most of these are too large, and are drawn again
 _POOL_TAGS: Final = ("axb", "axb", "aBx16b", "aBx32b", "ABx16a16b", "ABx32a16b", "ABx32a32b")
 _ELTWISE: Final = (
     *(EltwisePostOp(alg) for alg in ("relu", "relu", "relu", "abs", "square", "tanh", "logistic", "round")),
@@ -59,18 +60,18 @@ class Drawer:
         padded, dilated = self.chance(recipe.padded), self.chance(recipe.dilated)
         rank = self.pick(recipe.ranks)
         if self.chance(0.5):
-            return (self.axis(kernels, recipe.strides, padded, dilated),) * rank
-        return tuple(self.axis(kernels, recipe.strides, padded, dilated) for _ in range(rank))
+            return (self.axis(recipe, kernels, padded, dilated),) * rank
+        return tuple(self.axis(recipe, kernels, padded, dilated) for _ in range(rank))
 
-    def axis(self, kernels: Sequence[int], strides: Sequence[int], padded: bool, dilated: bool) -> Axis:
+    def axis(self, recipe: Recipe, kernels: Sequence[int], padded: bool, dilated: bool) -> Axis:
         axis = Axis(
             kernel=self.pick(kernels),
-            stride=self.pick(strides),
+            stride=self.pick(recipe.strides),
             dilation=self.pick((0, 1, 2)) if dilated else 0,
         )
         padding = self.pick((axis.extent // 2, axis.extent // 2, axis.extent - 1)) if padded else 0
-        size = self.pick((1, 2, 3, 4, 5, 7, 7, 8, 9, 13, 14, 16, 17, 28, 32, 56, self.rng.randint(1, 70)))
-        size = max(size, axis.extent - 2 * padding)
+        usual_sizes = (1, 2, 3, 4, 5, 7, 7, 8, 9, 13, 14, 16, 17, 28, 32, 56, self.rng.randint(1, 70))
+        size = max(self.pick(recipe.sizes or usual_sizes), axis.extent - 2 * padding)
         span = size + 2 * padding - axis.extent
         # Rounding up, as pooling's ceil mode does, makes the right padding the larger.
         rounds_up = span % axis.stride and padding + axis.stride <= axis.extent and self.chance(0.25)
@@ -169,7 +170,9 @@ class Drawer:
             wei_scales=self.quantization((None, 0, 3 if problem.has_groups else 1), F32, 0.5),
             dst_scales=self.quantization((None, None, 0, 0, 2), F32, 2),
             src_zero_points=self.quantization((src_mask,), src_type, self.pick((1, 2, 3))),
-            wei_zero_points=self.quantization((0 if has_wei_zero_point else None,), S8, self.pick((1, 3))),
+            wei_zero_points=self.quantization(
+                (0 if has_wei_zero_point else None,), S8, self.pick((1, 3, -2))
+            ),
             dst_zero_points=self.quantization(recipe.dst_zero_points, S32, self.pick((1, 2))),
         )
 
@@ -198,6 +201,8 @@ class Drawer:
         channels = self.channels(tag == "axb" or self.chance(0.8), 256)
         ranks = (1, 2, 2, 2, 2, 2, 2, 2, 3) if self.is_recent else (1, 2, 2, 2, 3)
         recipe = Recipe(ranks=ranks, pointwise=0.02, padded=0.6, dilated=0)
+        if self.chance(_LARGE_POOLING_SHARE):
+            recipe, channels = LARGE_POOLING, self.pick(LARGE_POOLING.channels)
         axes = self.axes(recipe)
         while all(axis.output == 1 for axis in axes):  # the generator has no global pooling
             axes = self.axes(recipe)

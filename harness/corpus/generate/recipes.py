@@ -29,6 +29,7 @@ class Recipe:
     most_channels: int = 256
     channels: Sequence[int] = ()  # if only these will do
     ranks: Sequence[int] = (1, 2, 2, 2, 2, 3)
+    sizes: Sequence[int] = ()  # of the input along an axis, if only these will do
     strides: Sequence[int] = (1, 1, 1, 1, 2, 2, 3)
     dilated: float = 0.15
     pointwise: float = 0.25
@@ -131,4 +132,24 @@ FAULT_PRONE: Final = (
     ),
     # PyTorch's default layouts, which bring in a reorder of every tensor.
     Recipe(tags=("abx",), wei_tags=("abx",), most_channels=512, grouped=0.1),
+    # With very few channels, A and B trade places and plain layouts are read with no reorder.
+    Recipe(
+        tags=("abx", "abx", "axb", "any"),
+        minibatches=(1, 2, 3, 8),
+        channels=(1, 1, 2, 3, 32, 128),
+        grouped=0.1,
+    ),
+    # Axes of size 1 are dropped or moved, though the kernel or the padding makes the output longer.
+    Recipe(
+        tags=("abx", "abx", "axb", "any"), grouped=0.6, sizes=(1, 1, 2), dilated=0.5, pointwise=0.1, padded=1
+    ),
+)
+# Only with much work does a pooling thread take several vectors of channels, and their number may be odd.
+LARGE_POOLING: Final = Recipe(
+    minibatches=(1, 1, 2, 4),
+    channels=range(48, 1040, 32),
+    ranks=(2,),
+    sizes=(14, 28, 40, 56, 75, 112, 150),
+    dilated=0,
+    pointwise=0.2,
 )

@@ -74,6 +74,8 @@ def test_every_primitive_post_op_and_rare_feature_occurs():
     assert any(problem.attrs.stochastic and problem.dst_type.is_int for problem in weighted)
     assert any(problem.src_tag == problem.wei_tag == problem.dst_tag == "abx" for problem in weighted)
     assert any(axis.padding >= axis.extent for problem in weighted for axis in problem.axes)
+    assert any(problem.driver == "pool" and problem.dst_shape[1] > 500 for problem in problems)
+    assert any((zero := problem.attrs.wei_zero_points) and zero.value < 0 for problem in weighted)
 
 
 def test_large_problems_outgrow_32_bit_offsets():
