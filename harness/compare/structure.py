@@ -85,6 +85,8 @@ def _change_by_added_pass(
     """The log's stage `index` differs. A pass that only we run may have changed its input."""
     names = [stage.name for stage in kernel.stages]
     partners = match_stages([stage.name for stage in log.stages], names)
+    if index < len(partners) and partners[index] is None:
+        return None  # the log has a pass of its own there, which is the one to name
     start = max((partner for partner in partners[:index] if partner is not None), default=-1) + 1
     end = next((partner for partner in partners[index:] if partner is not None), len(names))
     labels = stage_labels(names)

@@ -56,7 +56,7 @@ def test_xe3p_refuses_odd_rows_before_more_of_k():
 @pytest.mark.parametrize(
     ("gpu", "args", "reason"),
     [
-        ("xe3p", "--dt=f4_e2m1 mb1ic32iw8oc32kw1", "fails to create"),
+        ("xe3p", "--dt=f4_e2m1 mb1ic32iw8oc32kw1", "no right kernel"),
         ("xe2", "--dt=f4_e2m1 --dir=BWD_D mb1ic32iw8oc32kw3sw2", "fails to create"),
         ("xe2", "--dt=f4_e2m1 --wtag=xba g4mb1ic16iw8oc16kw1", "whole dwords"),
         ("xe2", "--dt=f4_e3m0 mb1ic32iw8oc32kw1", "no memory descriptor"),

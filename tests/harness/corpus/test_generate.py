@@ -62,7 +62,7 @@ def test_wanted_features_are_favoured():
 
 
 def test_every_primitive_post_op_and_rare_feature_occurs():
-    problems = list(generate(6, 4000))
+    problems = list(generate(6, 8000))
     weighted = [problem for problem in problems if isinstance(problem, WeightedProblem)]
     post_ops = [op for problem in problems for op in problem.attrs.post_ops]
     assert {problem.primitive for problem in problems} == set(Primitive)

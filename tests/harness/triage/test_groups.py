@@ -46,7 +46,7 @@ def test_builders_share_a_group_only_when_they_need_the_same():
         member("b", needs=["post-ops"], problem=pool),
         member("c", kind="uninitialized"),
         member("d", kind="uninitialized", problem=pool),
-    ) == ["ab", "c", "d"]
+    ) == ["ba", "c", "d"]  # the pooling is the smaller example
 
 
 def test_a_sweep_splits_wrong_values_by_direction_and_zero_points():
