@@ -157,7 +157,7 @@ def _factor_types(dpas: Dpas) -> tuple[Type, Type]:
 
 def _dpas_name(dpas: Dpas, src1_type: Type) -> tuple[str | int, ...]:
     wide = S16 if src1_type.is_int else F32
-    return "dpas", wide.kind, 4 // src1_type.size, dpas.depth, min(dpas.simd, 16)
+    return "dpas", wide.kind, 4 // src1_type.size, dpas.depth, dpas.simd
 
 
 def check_dpas(asm: Assembler, dpas: Dpas) -> None:
@@ -168,7 +168,6 @@ def check_dpas(asm: Assembler, dpas: Dpas) -> None:
         raise Unimplemented(f"the simulator has no dpas of {types[0]} and {types[1]}")
     if (
         _dpas_name(dpas, types[0]) not in OPCODES
-        or dpas.simd not in (8, 16, 32)
         or types[0].bits != types[1].bits
         or any(type_.is_int != dpas.dst_type.is_int for type_ in types)
         or not 1 <= dpas.rows <= 8
@@ -187,7 +186,7 @@ def emit_dpases(
     if types[0] is F4_E2M1:
         return _emit_4_bit_dpases(asm, dpas, results, src1, src2)
     if set(types) == {S8, U8} and compiled_machine().features.dot_product:
-        opcode = OPCODES["dot", "src1" if types[0] is S8 else "src2", dpas.depth, min(dpas.simd, 16)]
+        opcode = OPCODES["dot", "src1" if types[0] is S8 else "src2", dpas.depth, dpas.simd]
     else:
         opcode, wide = OPCODES[_dpas_name(dpas, types[0])], S16 if types[0].is_int else F32
         src1 = _widen(asm, src1, dpas.src1_size, types[0].size, types[0], wide)
@@ -203,7 +202,7 @@ def emit_dpases(
             src1[call],
             src2[call] + first * row_bytes,
         )
-    asm.emit(opcode, b=dpas.simd, n=len(results), aux=asm.table_of(entries))
+    asm.emit(opcode, n=len(results), aux=asm.table_of(entries))
 
 
 def _emit_4_bit_dpases(
@@ -219,7 +218,7 @@ def _emit_4_bit_dpases(
         skipped = first * row_bytes * F32.size
         entries += dst, bc.ZERO_SLOT if acc < 0 else acc, acc >= 0, number, low1, low2 + skipped
         entries += dst, dst, True, number, high1, high2 + skipped
-    asm.emit(opcode, b=dpas.simd, n=2 * len(results), aux=asm.table_of(entries))
+    asm.emit(opcode, n=2 * len(results), aux=asm.table_of(entries))
 
 
 def _share(asm: Assembler, starts: Sequence[int], half: int) -> list[int]:

@@ -56,6 +56,7 @@ MOVE_SIZES: Final = (64, 32, 16, 8, 4, 2, 1)
 STRIDED_MOVES: Final = ((1, 2), (1, 4), (2, 2), (2, 4), (4, 2), (4, 4))  # element bytes, and the step
 MAD_WAYS: Final = 4
 SHARING_WAYS: Final = 8  # of chains that multiply the same vectors by other scalars
+DPAS_SIMDS: Final = (8, 16, 32)
 MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
 
 # Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
@@ -81,11 +82,11 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("mad", *shape, stride, ways) for shape in MAD_SHAPES for stride in (0, 1) for ways in (1, MAD_WAYS)],
     *[("mad", *shape, 0, SHARING_WAYS) for shape in MAD_SHAPES],
     *[
-        ("dpas", *shape, width)
+        ("dpas", *shape, simd)
         for shape in (("f32", 1, 8), ("f32", 2, 8), ("f32", 4, 8), ("s16", 4, 8), ("s16", 4, 1))
-        for width in (8, 16)
+        for simd in DPAS_SIMDS
     ],
-    *[("dot", signed, depth, width) for signed in ("src1", "src2") for depth in (1, 8) for width in (8, 16)],
+    *[("dot", signed, depth, simd) for signed in ("src1", "src2") for depth in (1, 8) for simd in DPAS_SIMDS],
 )
 OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, END + 1)}
 

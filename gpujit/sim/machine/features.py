@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Features(NamedTuple):
     native_f16: bool  # without it, LLVM converts f16 through library functions that numba does not link
     dot_product: int  # the dwords in a product of unsigned and signed bytes (VNNI), or 0
+    lanes: int  # the dwords in a vector register
 
     @staticmethod
     def of(triple: str, llvm_features: str) -> Features:
@@ -15,4 +16,5 @@ class Features(NamedTuple):
         dot_product = 8 if "+avxvnni" in present else 0
         if {"+avx512vnni", "+avx512vl"} <= present:
             dot_product = 16
-        return Features("+f16c" in present or triple.startswith(("aarch64", "arm64")), dot_product)
+        native_f16 = "+f16c" in present or triple.startswith(("aarch64", "arm64"))
+        return Features(native_f16, dot_product, 16 if "+avx512f" in present else 8)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Final
+
 from llvmlite import ir
 
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.operands import Operands
-from gpujit.sim.machine.vectors import I16, I32, I64, STORAGE, Emitter, Value, lanes_of, size_of
+from gpujit.sim.machine.vectors import I16, I32, I64, STORAGE, Emitter, Value, constant, lanes_of, size_of
+
+_SUMS: Final = 8  # vector registers: enough to hide a multiply's latency, and AVX2 has 16 in all
 
 
 class Multiplies(Operands):
@@ -16,12 +21,14 @@ class Multiplies(Operands):
         An entry is dst, acc, the number of links, the first a and b, and the step of each.
         """
         e, element = self.e, STORAGE[kind]
+        shares_b = ways == bc.SHARING_WAYS  # loads, not multiplies, limit the speed
+        ways = min(ways, _SUMS * 4 * self.features.lanes // (lanes * size_of(element)))
 
         def abreast(index: Value) -> None:
             entries = [e.at(self.table, e.add(index, way), 28) for way in range(ways)]
             links, a_step, b_step = (e.field(entries[0], field) for field in (2, 5, 6))
             firsts = [(self.operand(entry, 3), self.operand(entry, 4)) for entry in entries]
-            if ways == bc.SHARING_WAYS:  # loads, not multiplies, limit the speed
+            if shares_b:
                 firsts = [(a, firsts[0][1]) for a, _ in firsts]
 
             def link(_: Value, a_moved: Value, b_moved: Value, *totals: Value) -> list[Value]:
@@ -41,22 +48,32 @@ class Multiplies(Operands):
 
         e.loop(self.n, ways, abreast)
 
-    def emit_dpas(self, kind: str, packed: int, depth: int, width: int) -> None:
-        """N dpas on operands already widened to `kind`, `width` of their B lanes at a time.
+    def emit_dpas(self, kind: str, packed: int, depth: int, simd: int) -> None:
+        """N dpas on operands already widened to `kind`.
 
         An entry is dst, acc, 1 or 0 as acc moves with dst or not, the number of rows, src1 and src2.
         The `packed` products of a lane stay side by side until the row's last step.
         """
         e, element = self.e, STORAGE[kind]
-        simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
-        lane_bytes = packed * size_of(element)
+        lane_bytes, width = packed * size_of(element), min(simd, self.features.lanes)
+        eight = ir.VectorType(I32, 4 * packed) if kind == "s16" else ir.VectorType(element, 8 * packed)
 
-        def sums(weights: list[Value], row: Value) -> Value:
-            total = None
-            for d, weight in enumerate(weights):
-                repeated = e.splat(e.load(e.add(row, d * lane_bytes), ir.IntType(8 * lane_bytes)), 8)
-                total = _accumulate(e, total, weight, e.builder.bitcast(repeated, weight.type))
-            return total
+        def sums(src1: Value, src2: Value, rows: int) -> Sequence[Value]:
+            """Of eight lanes each, row by row. Unrolled, LLVM would hold all the weights and spill them."""
+
+            def step(d: Value, *totals: Value) -> list[Value]:
+                start = e.at(src1, d, simd * lane_bytes)
+                weights = [
+                    e.load(e.at(start, at, lane_bytes), element, 8 * packed) for at in range(0, width, 8)
+                ]
+                factors = []
+                for row in range(rows):
+                    factor = e.load(e.at(src2, e.add(d, row * depth), lane_bytes), ir.IntType(8 * lane_bytes))
+                    repeated = e.builder.bitcast(e.splat(factor, 8), weights[0].type)
+                    factors += [(weight, repeated) for weight in weights]
+                return [_accumulate(e, total, *pair) for total, pair in zip(totals, factors, strict=True)]
+
+            return e.loop(I64(depth), 1, step, *[constant(eight, 0)] * (rows * width // 8))
 
         def one(index: Value) -> None:
             entry = e.at(self.table, index, 24)
@@ -64,20 +81,11 @@ class Multiplies(Operands):
             acc_moves, rows = e.field(entry, 2), e.field(entry, 3)
 
             def some_rows(lane: Value, first: Value, count: int) -> None:
-                # Weights that are loaded outside the loop get widened there, which hides pmaddwd from LLVM.
-                starts = [e.at(src1, e.at(lane, d, simd), lane_bytes) for d in range(depth)]
-                weights = [
-                    [e.load(e.add(start, half * lane_bytes), element, 8 * packed) for start in starts]
-                    for half in range(0, width, 8)
-                ]
-                eights = [
-                    sums(half, e.at(src2, e.add(first, row), depth * lane_bytes))
-                    for row in range(count)
-                    for half in weights
-                ]
-                for at in range(0, len(eights), 2):  # two lie together, in one row or in two rows of eight
+                eights = sums(e.at(src1, lane, lane_bytes), e.at(src2, first, depth * lane_bytes), count)
+                together = self.features.lanes // 8  # two lie in one row, or in two rows of eight
+                for at in range(0, len(eights), together):
                     total, lanes = eights[at], 8
-                    if at + 1 < len(eights):
+                    if together == 2 and at + 1 < len(eights):
                         total, lanes = e.shuffle(total, eights[at + 1], range(2 * lanes_of(total))), 16
                     while lanes_of(total) > lanes:
                         total = _add_pairs(e, total)
@@ -90,16 +98,16 @@ class Multiplies(Operands):
                 e.loop(fours, 4, lambda row: some_rows(lane, row, 4))
                 e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(fours, row), 1))
 
-            e.loop(simd, width, columns)
+            e.loop(I64(simd), width, columns)
 
         e.loop(self.n, 1, one)
 
-    def emit_dot(self, signed: str, depth: int, width: int) -> None:
+    def emit_dot(self, signed: str, depth: int, simd: int) -> None:
         """As `dpas`, on bytes, with a sign only in those of `signed`. It needs `Features.dot_product`."""
         e = self.e
         if not self.features.dot_product:
             return
-        simd = I64(8) if width == 8 else e.field(self.pc, bc.B)
+        width = min(simd, 16)
 
         def add(total: Value, src1: Value, src2: Value) -> Value:
             return self._dot_product(total, *((src2, src1) if signed == "src1" else (src1, src2)))
@@ -130,15 +138,11 @@ class Multiplies(Operands):
                     e.store(e.add(dst, offset), total)
 
                 done = I64(0)
-                if (width, depth, self.features.dot_product) == (
-                    8,
-                    8,
-                    16,
-                ):  # one row would fill half a vector
+                if simd == depth == 8 and self.features.dot_product == 16:  # a row fills half a vector
                     e.loop(done := e.and_(rows, -2), 2, two_rows)
                 e.loop(e.sub(rows, done), 1, lambda row: one_row(e.add(done, row)))
 
-            e.loop(simd, width, columns)
+            e.loop(I64(simd), width, columns)
 
         e.loop(self.n, 1, one)
 
@@ -160,9 +164,9 @@ def _add_pairs(e: Emitter, value: Value) -> Value:
     return e.add(even, odd) if value.type.element == I32 else e.fadd(even, odd)
 
 
-def _accumulate(e: Emitter, total: Value | None, a: Value, b: Value) -> Value:
+def _accumulate(e: Emitter, total: Value, a: Value, b: Value) -> Value:
     if a.type.element != I16:
-        return e.fmul(a, b) if total is None else e.call("fmuladd", a, b, total)
+        return e.call("fmuladd", a, b, total)
     # LLVM knows this shape as one instruction (pmaddwd).
     pairs = _add_pairs(e, e.mul(e.cast("sext", a, I32), e.cast("sext", b, I32)))
-    return pairs if total is None else e.add(total, pairs)
+    return e.add(total, pairs)
