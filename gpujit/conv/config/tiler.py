@@ -28,6 +28,7 @@ _GROUP_SIZES: Final = (1, 2, 4, 8)
 # Costs, in instructions.
 _ITERATION_COST: Final = 16
 _THREAD_COST: Final = 64
+_FETCH_COST: Final = 2048  # of each instruction's text: a small problem gets a small kernel, as in oneDNN
 
 
 def ranked_tilings(setup: Setup) -> Iterator[Tiling]:
@@ -92,7 +93,8 @@ class _Tiler:
         thread = _THREAD_COST + 2 * c / grf_size + tiling.loop.elems * (_ITERATION_COST + multiplies + loads)
         groups = prod([div_up(size, tiling.group_block(dim)) for dim, size in self.shape.items()])
         crowded = min(a, b) + max(a, b) // 2 + c > self.budget * 7 // 8  # even with two subtiles
-        return groups * tiling.tg.elems * thread * (2 if crowded else 1)
+        fetching = _FETCH_COST * (2 * c / grf_size + multiplies + loads)
+        return (groups * tiling.tg.elems * thread + fetching) * (2 if crowded else 1)
 
     def _tiled_dims(self) -> Iterator[tuple[str, ...]]:
         conv = self.conv
