@@ -100,11 +100,16 @@ class Gpu:
     def threads_per_eu(self, regs: int = BASE_REGS) -> int:
         return min(self.max_threads_per_eu, self.regs_per_eu // regs)
 
-    def max_tg_size(self, regs: int, simd: int) -> int:
-        """The most threads in one group."""
+    def max_launched_tg_size(self, regs: int, simd: int) -> int:
+        """The most threads in one group that the GPU takes."""
         threads = self.threads_per_eu(regs)
         work_items = self.max_work_group_size * threads // self.threads_per_eu()
-        return min(self.eus_per_core * round_down_pow2(threads), work_items // simd)
+        return min(self.eus_per_subslice * round_down_pow2(threads), work_items // simd)
+
+    def max_tg_size(self, regs: int, simd: int) -> int:
+        """The most that oneDNN puts in one. On XeLP, releases up to 3.9 went to the GPU's limit."""
+        in_a_core = self.eus_per_core * round_down_pow2(self.threads_per_eu(regs))
+        return min(in_a_core, self.max_launched_tg_size(regs, simd))
 
     def groups_per_subslice(self, regs: int, tg_size: int) -> int:
         return self.eus_per_subslice * self.threads_per_eu(regs) // tg_size

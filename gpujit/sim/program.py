@@ -85,9 +85,8 @@ def check_launch(launch: Launch, site: Site) -> None:
         raise Fault(Kind.MALFORMED, f"no launch has {launch.groups} groups of {launch.threads} threads", site)
     gpu = launch.gpu
     check_budget("registers", launch.regs, gpu.max_regs, gpu, site)
-    check_budget(
-        "threads in a group", prod(launch.threads), gpu.max_tg_size(launch.regs, launch.simd), gpu, site
-    )
+    most_threads = gpu.max_launched_tg_size(launch.regs, launch.simd)
+    check_budget("threads in a group", prod(launch.threads), most_threads, gpu, site)
     check_budget("thread groups", prod(launch.groups), 2**48, gpu, site)
 
 

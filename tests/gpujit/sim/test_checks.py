@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 from gpujit.errors import Unimplemented
+from gpujit.hw import GPUS
 from gpujit.ir.layout import Layout
 from gpujit.ir.parser import ParseError
 from gpujit.ir.types import U8
-from gpujit.sim import Buffer, Kind, Tensor, Thread
+from gpujit.kernel import Launch
+from gpujit.sim import Buffer, Fault, Kind, Site, Tensor, Thread
+from gpujit.sim.program import check_launch
 from tests.support.simulate import PROLOGUE_LINES, alloc, send, simulation, vector
 
 CLEARED = alloc("c", 128) + "zero_out(c, 128)\n"
@@ -204,6 +207,15 @@ def test_addresses_in_a_huge_tensor_are_probed_without_memory(index, kind):
     text = CLEARED + send("store.owordx4", "dst", f"({index} * 1048576)", "c")
     fault = simulation(text, dst=dst, groups=1 << 20).probe_addresses()
     assert (fault and fault.kind) is kind
+
+
+def test_a_group_may_fill_a_subslice_of_xelp():
+    def launch(threads):
+        return Launch(GPUS["xelp"], simd=8, regs=128, groups=(1, 1, 1), threads=(threads, 1, 1))
+
+    check_launch(launch(64), Site())
+    with pytest.raises(Fault, match="65 threads in a group are needed, of 64"):
+        check_launch(launch(65), Site())
 
 
 def garble(text, rng):
