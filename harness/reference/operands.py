@@ -8,7 +8,15 @@ from typing import Final
 import numpy as np
 
 from gpujit.ir.types import F32, U8, Type
-from gpujit.problem import BinaryPostOp, EltwisePostOp, PreluPostOp, Problem, Quantization, SumPostOp
+from gpujit.problem import (
+    BinaryPostOp,
+    EltwisePostOp,
+    PoolProblem,
+    PreluPostOp,
+    Problem,
+    Quantization,
+    SumPostOp,
+)
 from harness.reference.draws import LARGEST_AMPLITUDE, Draw, around, top_bit_values
 from harness.reference.tensors import Array, numpy_type
 
@@ -22,6 +30,8 @@ _CURVE_REACH: Final = 2  # a larger term would leave the curve
 _COMPARISONS: Final = ("eq", "ne", "ge", "gt", "le", "lt")
 # Not 1 or -1: whether a logistic or a tanh has reached those depends on its last bit.
 _CURVE_THRESHOLDS: Final = (0.625, -0.375, 1.5, 2, -2, 0.375)
+# An average multiplies by a rounded reciprocal. That seldom misses a power of two, but 21 * (1 / 14) > 1.5.
+_AVERAGE_THRESHOLDS: Final = (1, -1, 0.5, 2, -2, -8, 4)
 _FAR_TERMS: Final = (96, -96)  # for a single operand that has to undo a large shift
 
 
@@ -44,8 +54,7 @@ class Operand:
 def operands_of(problem: Problem) -> dict[str, Operand]:
     """By the name of the kernel's argument."""
     operands, (_, channels, *_) = {}, problem.dst_shape
-    has_curve = _has_curve(problem)
-    reach = _CURVE_REACH if has_curve else LARGEST_AMPLITUDE
+    reach = _CURVE_REACH if _has_curve(problem) else LARGEST_AMPLITUDE
     if "bia" in problem.tensors and problem.direction.is_forward:
         kind = problem.tensors["bia"].type
         operands["bia"] = _operand(kind, (channels,), around(kind, reach))
@@ -60,7 +69,7 @@ def operands_of(problem: Problem) -> dict[str, Operand]:
         elif isinstance(op, PreluPostOp):
             operands[f"prelu_rhs_{index}"] = _post_op_operand(F32, _shape(problem, op.mask), _SLOPES)
         elif isinstance(op, BinaryPostOp):
-            operands[f"binary_rhs_{index}"] = _binary_operand(op, _shape(problem, op.mask), has_curve)
+            operands[f"binary_rhs_{index}"] = _binary_operand(problem, op)
     return operands
 
 
@@ -91,11 +100,14 @@ def _old_destination(problem: Problem, op: SumPostOp, reach: int) -> Operand:
     return operand if kind is problem.dst_type else replace(operand, stored_as=problem.dst_type)
 
 
-def _binary_operand(op: BinaryPostOp, shape: tuple[int, ...], has_curve: bool) -> Operand:
+def _binary_operand(problem: Problem, op: BinaryPostOp) -> Operand:
+    shape, has_curve = _shape(problem, op.mask), _has_curve(problem)
     if op.alg in ("mul", "div"):
         return _post_op_operand(op.type, shape, _FACTORS)
     if has_curve and op.alg in _COMPARISONS:
         return _post_op_operand(op.type, shape, _CURVE_THRESHOLDS, _FAR_TERMS)
+    if isinstance(problem, PoolProblem) and problem.alg != "max" and op.alg in _COMPARISONS:
+        return _post_op_operand(op.type, shape, _AVERAGE_THRESHOLDS, _FAR_TERMS)
     terms = tuple(term for term in _TERMS if abs(term) <= _CURVE_REACH or not has_curve)
     if op.alg == "min":  # a negative one leaves nothing of its channel after a relu, or in u8
         terms = tuple(term for term in terms if term > -2)

@@ -96,3 +96,9 @@ def test_an_f16_accumulator_is_visible_unless_it_was_allowed(mode, status):
 def test_no_comparison_hangs_on_the_last_bit_of_a_saturated_curve():
     problem = parse_problem("--dt=f16 --attr-post-ops=logistic+eq:f32:per_tensor ic24ih6oc16kh3")
     assert not (np.abs(make_inputs(problem)["binary_rhs_1"]) == 1).any()
+
+
+def test_no_comparison_hangs_on_the_reciprocal_in_an_average():
+    problem = parse_problem("--pool --alg=avg_p --attr-post-ops=eq:f32:per_tensor ic48ih8iw5kh7kw2")
+    thresholds, taps = make_inputs(problem)["binary_rhs_0"], np.float32(14)
+    np.testing.assert_array_equal(thresholds * taps * (1 / taps), thresholds)
