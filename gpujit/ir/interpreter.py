@@ -11,6 +11,7 @@ from typing import Any, Final, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RECURSION_LIMIT: Final = 60_000
+_OBJECTS_BETWEEN_COLLECTIONS: Final = 100_000
 _ROOMY_FRAME_SLOTS: Final = 1 << 17  # 1 MB of pointers
 
 
@@ -31,6 +32,11 @@ def with_roomy_stack(function: F) -> F:
     """
     function.__code__ = function.__code__.replace(co_stacksize=_ROOMY_FRAME_SLOTS)
     return function
+
+
+def collect_rarely() -> None:
+    """For a process of our own. Imports and kernels make many objects that live on, and few cycles."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -9,6 +11,7 @@ from typing import Any, Final
 
 import click
 
+from gpujit.ir.interpreter import collect_rarely
 from harness.cli.terminal import say
 from harness.errors import InputError
 
@@ -60,4 +63,6 @@ def main() -> None:
     # Workers fill the cores; a thread pool in each would fight them, and would not survive a fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    collect_rarely()
+    atexit.register(gc.freeze)  # or Python's last collections would scan all that is loaded
     gpujit(prog_name="gpujit")

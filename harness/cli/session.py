@@ -16,7 +16,6 @@ import click
 
 from harness.cli.terminal import say
 from harness.corpus import Entry, format_problem
-from harness.findings.catalog import load_findings
 from harness.report.baseline import Baseline
 from harness.report.files import mark_unfinished, write_reports
 from harness.report.known_failures import KnownFailures
@@ -78,6 +77,8 @@ def sweep(cases: Sequence[Case], settings: Settings, options: SweepOptions, from
 
         load_reference(settings.libdnnl)  # a bad path is one error now, not one for each case
     if settings.findings:
+        from harness.findings.catalog import load_findings  # so does this
+
         load_findings(settings.findings)  # likewise
     manifest = manifest_of(shlex.join(["gpujit", *sys.argv[1:]]), cases, settings)
     manifest.from_logs, manifest.baseline = from_logs, baseline.location if baseline else ""

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from hashlib import file_digest, sha256
 from itertools import chain, islice
 from pathlib import Path
 from typing import Final
 
 import corpora
+from gpujit.problem import Problem
 from harness.corpus import Entry
 from harness.errors import InputError, Span
 from harness.files import open_log
+from harness.logs.digest import problem_key
 from harness.logs.digest_file import is_digest_file
 from harness.logs.identify import NOTHING_STATED, Stated, state_override
 from harness.logs.kernel_log import Flaw, KernelLog
@@ -24,6 +27,7 @@ from harness.logs.spool import Spooled, spool
 from harness.onednn.process import VERBOSE_SETTING
 
 BUNDLED_REFERENCES: Final = Path(corpora.__file__).parent / "references"
+BUNDLED_INDEX: Final = BUNDLED_REFERENCES / "index.tsv"
 MAX_KERNELS: Final = 200_000  # in one file
 _STANDARD_INPUT: Final = Path("/dev/stdin")
 _SUFFIXES: Final = (".log", ".log.xz", ".log.gz")
@@ -106,6 +110,21 @@ def split_number(path: Path) -> tuple[Path, int]:
 
 def bundled_logs() -> Iterator[LogRef]:
     return filter(None, map(_by_header, sorted(BUNDLED_REFERENCES.glob("*.log.xz"))))
+
+
+def bundled_logs_of(problem: Problem) -> list[LogRef]:
+    """Through the index, since opening every log would take a fifth of a short run."""
+    logs = [_by_header(BUNDLED_REFERENCES / name) for name in _bundled_index().get(problem_key(problem), ())]
+    return [log for log in logs if log and log.entry and log.entry.problem == problem]
+
+
+@cache
+def _bundled_index() -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for line in BUNDLED_INDEX.read_text().splitlines():
+        key, name = line.split("\t")
+        names[key].append(name)
+    return dict(names)
 
 
 def _by_header(path: Path) -> LogRef | None:

@@ -13,7 +13,7 @@ from gpujit.problem import Problem
 from harness.corpus import Entry
 from harness.corpus.verbose import kernel_identity
 from harness.errors import InputError, Span
-from harness.logs.catalog import BUNDLED_REFERENCES, LogRef, bundled_logs, find_logs
+from harness.logs.catalog import BUNDLED_REFERENCES, LogRef, bundled_logs, bundled_logs_of, find_logs
 from harness.logs.digest import problem_key
 from harness.logs.digest_refs import DigestRef, bundled_digests, split_digests
 from harness.logs.identify import Stated
@@ -31,16 +31,15 @@ class References:
     def __init__(
         self, paths: Sequence[Path] | None, warn: Callable[[str], None], gpus: Sequence[str] = ()
     ) -> None:
-        self.are_bundled, self._is_empty = not paths, paths is None
+        self.are_bundled = not paths
+        self._uses_bundled = self.are_bundled and paths is not None
         digests, log_paths = split_digests(paths or ())
         logs = list(find_logs(log_paths, warn, Stated(gpus=tuple(gpus), is_exact=False)))
-        if self.are_bundled and not self._is_empty:
-            logs = list(bundled_logs())
         self.unidentified = [log for log in logs if not log.entry]
         for log in self.unidentified:
             warn(f"{log}: {log.fault}")
-        self._logs = _ByProblem(logs, matches_alike=not self.are_bundled)
-        self._digests = _ByProblem(digests, matches_alike=True)
+        self._logs = _ByProblem(logs)
+        self._digests = _ByProblem(digests)
         self._hidden: defaultdict[str, list[DigestRef]] = defaultdict(list)  # by the hash of their problem
         for ref in digests:
             if ref.entry is None:
@@ -50,13 +49,16 @@ class References:
     def entries(self) -> list[Entry]:
         for ref, *_ in self._hidden.values():
             raise InputError(Span(ref.path, 1), "these digests hide their problems, so name those too")
-        return list((self._digests.entries | self._logs.entries).values())
+        logs = _ByProblem(bundled_logs()) if self._uses_bundled else self._logs
+        return list((self._digests.entries | logs.entries).values())
 
     def logs_of(self, problem: Problem) -> list[LogRef]:
+        if self._uses_bundled:
+            return bundled_logs_of(problem)
         return self._logs.find(problem)
 
     def digests_of(self, problem: Problem, gpu: str) -> list[DigestRef]:
-        if self.are_bundled and not self._is_empty:
+        if self._uses_bundled:
             return bundled_digests(problem, gpu)
         return [ref for ref in self._given_digests(problem) if ref.digest.gpu == gpu]
 
@@ -73,7 +75,7 @@ class References:
 class _ByProblem(Generic[_Ref]):
     """An application's log lacks the values of scales and zero points. Kernels alike but for them match."""
 
-    def __init__(self, refs: Iterable[_Ref], matches_alike: bool) -> None:
+    def __init__(self, refs: Iterable[_Ref]) -> None:
         self.entries: dict[Problem, Entry] = {}
         self._exact: defaultdict[Problem, list[_Ref]] = defaultdict(list)
         self._alike: defaultdict[Hashable, list[_Ref]] = defaultdict(list)
@@ -81,8 +83,7 @@ class _ByProblem(Generic[_Ref]):
             if ref.entry:
                 self.entries.setdefault(ref.entry.problem, ref.entry)
                 self._exact[ref.entry.problem].append(ref)
-                if matches_alike:
-                    self._alike[kernel_identity(ref.entry.problem)].append(ref)
+                self._alike[kernel_identity(ref.entry.problem)].append(ref)
 
     def find(self, problem: Problem) -> list[_Ref]:
         if problem in self._exact or not self._alike:

@@ -14,6 +14,7 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import Final, Generic, TypeVar
 
+from gpujit.ir.interpreter import collect_rarely
 from harness.sweep.result import Mishap
 
 T = TypeVar("T")
@@ -75,6 +76,7 @@ def _serve(work: Callable[[T, int], object], pipe: Connection, inherited: list[C
     for ending in (signal.SIGTERM, signal.SIGHUP):  # the parent may be catching these
         signal.signal(ending, signal.SIG_DFL)
     gc.freeze()  # or the collector would scan, and thereby copy, all that the parent has loaded
+    collect_rarely()
     for connection in inherited:  # or the parent's death would never read as the end of the pipe
         connection.close()
     with contextlib.suppress(EOFError, ConnectionError):
