@@ -31,6 +31,8 @@ _HOLDS_OF_OP: Final = dict.fromkeys(Op, 0) | {
     Op.MOD: HOLDS_DIVISION,
     Op.ADD: HOLDS_SUM,
 }
+_SHIFTS: Final = frozenset({Op.SHL, Op.SHR})
+_DIVISIONS: Final = frozenset({Op.DIV, Op.MOD})
 
 _folded: Final[dict[Expr, Expr]] = node_cache()
 _NO_VARIABLES: Final[frozenset[Var]] = frozenset()
@@ -450,16 +452,16 @@ def round_to_f32(value: float) -> float:
 
 def _binary_type(op: Op, a: Expr, b: Expr) -> Type:
     left, right = a.type, b.type
-    lanes = max(left.lanes, right.lanes)
+    lanes = left.lanes if left.lanes > right.lanes else right.lanes
     if op in COMPARISONS:
         return BOOL.x(lanes)
-    if op in (Op.SHL, Op.SHR):
+    if op in _SHIFTS:
         return left.x(lanes)
     if op in BITWISE:
         if isinstance(a, Const):
             return right
         return left if isinstance(b, Const) or left.size >= right.size else right
-    if op in (Op.DIV, Op.MOD) and left.is_int and right.is_int:
+    if op in _DIVISIONS and left.is_int and right.is_int:
         return (S32 if left.is_signed else U32).x(lanes)
     return common_type(left, right)
 
@@ -471,6 +473,8 @@ FALSE: Final = Bool(False)
 
 
 def as_expr(value: Operand) -> Expr:
+    if type(value) is int:
+        return Int(value)
     if isinstance(value, Expr):
         return value
     if isinstance(value, bool):
@@ -506,6 +510,8 @@ def offset_of(address: Expr) -> int:
 def binary(op: Op, a: Operand, b: Operand) -> Expr:
     left = a if isinstance(a, Expr) else as_expr(a)
     right = b if isinstance(b, Expr) else as_expr(b)
+    if type(left) not in _MAY_BE_CONST:
+        return Binary(op, left, right)
     if isinstance(left, Const):
         if isinstance(right, Const):
             return _fold_scalars(op, left, right)

@@ -19,7 +19,7 @@ def node_cache() -> dict[Any, Any]:
     return _caches[-1]
 
 
-def forget_unused_nodes(above: int = 20_000) -> None:
+def forget_unused_nodes(above: int = 2000) -> None:
     """Free the expressions of finished kernels. Live nodes keep their identity, so it is always safe.
 
     A weak table would do this by itself, at several times the cost for every node built.

@@ -11,7 +11,7 @@ from typing import Any, Final, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RECURSION_LIMIT: Final = 60_000
-_OBJECTS_BETWEEN_COLLECTIONS: Final = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS: Final = 10_000
 _ROOMY_FRAME_SLOTS: Final = 1 << 17  # 1 MB of pointers
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Final
 
 from gpujit.ir.expr import (
@@ -47,10 +48,14 @@ def format_expr(expr: Expr) -> str:
 
 
 def format_stmt(root: Stmt, annotate: bool = False) -> str:
-    printer = _Printer()
-    printer.emit(root, "", 0)
-    text = "\n".join(printer.lines)
+    text = _Printer({}).text_of(root)
     return text if annotate else strip_annotations(text)
+
+
+def stage_printer() -> Callable[[Stmt], str]:
+    """Gives annotated text. The stages of a kernel share most statements, which it spells only once."""
+    spelled: dict[Stmt, str] = {}
+    return lru_cache(maxsize=2)(lambda root: _Printer(spelled).text_of(root))  # most passes change nothing
 
 
 def _spell(expr: Expr, show: Callable[[Expr], str]) -> str:
@@ -151,10 +156,15 @@ def _spell_send(send: Send) -> tuple[str, list[str]]:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, spelled: dict[Stmt, str]) -> None:
+        self.spelled = spelled  # calls and stores, where no variable is hidden
         self.lines: list[str] = []
         self.bindings: dict[str, list[Var]] = {}
         self.hidden: set[Var] = set()  # in scope, but behind a later variable of the same name
+
+    def text_of(self, root: Stmt) -> str:
+        self.emit(root, "", 0)
+        return "\n".join(self.lines)
 
     def show(self, expr: Expr) -> str:
         if not self.hidden or self.hidden.isdisjoint(expr.variables):
@@ -178,20 +188,28 @@ class _Printer:
                 self.hidden.add(var)
             self.hidden.discard(stack[-1])
 
-    def emit(self, stmt: Stmt, indent: str, usage: int) -> None:
-        """`usage` is the register bytes of the enclosing lets and allocs."""
-        add, show = self.lines.append, self.show
+    def spell(self, stmt: Call | Store) -> str:
+        show = self.show
         if isinstance(stmt, Call):
             name, facts = format_func(stmt.func)
             args = ", ".join(["(nil)" if arg is None else show(arg) for arg in stmt.args])
-            if marks := _marks(stmt):
-                facts = f" {{{', '.join(marks)}}}{facts}"
-            add(f"{indent}{name}({args}){facts}")
-        elif isinstance(stmt, Store):
-            mask = ""
-            if stmt.mask is not None:
-                mask = f", mask = {show(stmt.mask)}" + (" [FILL]" if stmt.fill else "")
-            add(f"{indent}{show(stmt.target)} = {show(stmt.value)}{mask}")
+            if stmt.atomic or stmt.forwards or stmt.token is not None:
+                facts = f" {{{', '.join(_marks(stmt))}}}{facts}"
+            return f"{name}({args}){facts}"
+        mask = ""
+        if stmt.mask is not None:
+            mask = f", mask = {show(stmt.mask)}" + (" [FILL]" if stmt.fill else "")
+        return f"{show(stmt.target)} = {show(stmt.value)}{mask}"
+
+    def emit(self, stmt: Stmt, indent: str, usage: int) -> None:
+        """`usage` is the register bytes of the enclosing lets and allocs."""
+        add, show = self.lines.append, self.show
+        if isinstance(stmt, (Call, Store)):
+            if self.hidden:
+                line = self.spell(stmt)
+            elif not (line := self.spelled.get(stmt, "")):
+                line = self.spelled[stmt] = self.spell(stmt)
+            add(indent + line)
         elif isinstance(stmt, Seq):
             for child in stmt.stmts:
                 self.emit(child, indent, usage)

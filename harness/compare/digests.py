@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import lru_cache
 
-from gpujit.ir.printer import format_stmt
+from gpujit.ir.printer import stage_printer
 from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel
 from gpujit.stages import FINAL_STAGE, stage_labels
@@ -27,10 +28,11 @@ def _first_difference(kernel: Kernel, digest: Digest) -> Difference | None:
         return Difference("config", "the configurations differ")
     if digest.plan and hash_plan(kernel.plan) != digest.plan:
         return Difference("plan", "the plans differ")
-    if difference := _stage_difference(kernel, digest):
+    printed, hashed = stage_printer(), lru_cache(maxsize=1)(hash_ir)  # most passes change nothing
+    if difference := _stage_difference(kernel, digest, lambda body: hashed(printed(body))):
         return difference
-    annotated = format_stmt(kernel.body, annotate=True)
-    if hash_ir(annotated) != digest.body:
+    annotated = printed(kernel.body)
+    if hashed(annotated) != digest.body:
         return Difference(FINAL_STAGE, "the final kernels differ")
     if others := set(digest.operands).difference(*multiplies_in_ir(annotated).values()):
         return Difference(
@@ -39,13 +41,8 @@ def _first_difference(kernel: Kernel, digest: Digest) -> Difference | None:
     return launch_difference(kernel, digest)
 
 
-def _stage_difference(kernel: Kernel, digest: Digest) -> Difference | None:
+def _stage_difference(kernel: Kernel, digest: Digest, hashed: Callable[[Stmt], str]) -> Difference | None:
     """A pass that only another release has must leave the IR equal to one of our stages, as in a log."""
-
-    @cache  # most passes change nothing
-    def hashed(body: Stmt) -> str:
-        return hash_ir(format_stmt(body, annotate=True))
-
     names = [stage.name for stage in kernel.stages]
     partners = match_stages(digest.passes, names)
     for label, theirs, partner in zip(stage_labels(digest.passes), digest.stages, partners, strict=True):

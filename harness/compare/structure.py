@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from functools import lru_cache, partial
 
 from gpujit.errors import Unimplemented
 from gpujit.ir.parser import parse_stmt
-from gpujit.ir.printer import format_stmt
+from gpujit.ir.printer import stage_printer
 from gpujit.ir.stmt import Stmt
 from gpujit.kernel import Kernel
 from gpujit.stages import FINAL_STAGE, stage_labels
@@ -65,7 +64,7 @@ def judge_difference(
 
 
 def _first_ir_difference(kernel: Kernel, log: KernelLog) -> tuple[int, Difference | None]:
-    printed = lru_cache(maxsize=2)(partial(format_stmt, annotate=True))  # most passes change nothing
+    printed = stage_printer()
     names = [stage.name for stage in kernel.stages]
     index, difference = first_stage_difference(
         log.stages, names, lambda i: printed(kernel.stages[i].body), log.is_other_release

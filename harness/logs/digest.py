@@ -22,7 +22,7 @@ from harness.logs.multiplies import multiplies_in_assembly
 _KEY_LENGTH: Final = 14
 _PART_LENGTH: Final = 6
 _BODY_LENGTH: Final = 22
-_TEMPORARY: Final = re.compile(r"\b((?:tmp|h)(?:_\d+)*)\b")
+_TEMPORARY: Final = re.compile(r"(t(?<!\wt)mp(?:_\d+)*\b|h(?<!\wh)(?:_\d+)*\b)")  # a leading \b is slow
 
 
 @dataclass(frozen=True, slots=True)
