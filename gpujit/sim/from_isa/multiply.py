@@ -64,6 +64,8 @@ class Multiplies:
             if not is_plain:
                 raise Unimplemented("the simulator has no dpas with a predicate, a condition or saturation")
             return self._systolic(instruction, dst)
+        if any(source.type.is_float and source.type.bits <= 8 for source in sources):
+            raise self.asm.fault(Kind.MALFORMED, f"no {instruction.opcode} multiplies 8-bit floats")
         if instruction.lanes < 8 or not is_plain or not instruction.no_mask:
             return None
         acc_step, step1, step2 = map(_step, sources)

@@ -74,6 +74,7 @@ def test_a_fault_names_the_kernel_instruction_statement_thread_and_element():
         (Kind.ENDLESS, "L1:\njmpi (1|M0) L1", {}),
         (Kind.REGISTER_BOUNDS, "mov (32|M0) r127.0<1>:d 0x0:w", {}),
         (Kind.ILLEGAL_REGION, "add (8|M0) r10.0<1>:f r1.0<2;1,0>:f r1.0<1;1,0>:f\n" + COPY, {}),
+        (Kind.MALFORMED, "mad (16|M0) r10.0<1>:f r10.0<1>:f r11.0<1>:hf8 r12.0<1>:hf8\n" + COPY, {}),
         (Kind.OVER_BUDGET, COPY, {"slm": 1 << 20}),
         (Kind.DIVERGENT_LANES, "mov (1|M0) f0.0<1>:uw 0x1:uw\n(W&f0.0) if (16|M0) L1 L1\nL1:\n" + COPY, {}),
     ],
