@@ -67,7 +67,11 @@ class _Host:
         self.engine = Engine(setup.library, GPU)
 
     def answer(self, request: Request) -> Answer:
-        os.putenv("cfg", request.cfg)
+        if request.has_descriptor:  # oneDNN requires `--hw`, which a user of ours may leave out
+            hardware = "" if "--hw" in request.cfg else f"--hw {self.gpu.arch.name.lower()} "
+            os.putenv("desc", hardware + request.cfg)
+        else:
+            os.putenv("cfg", request.cfg)
         self.device.start_recording()
         try:
             with Scope(self.engine) as scope:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpujit.hw import Gpu
-from gpujit.problem import Problem
+from gpujit.problem import Primitive, Problem
 from harness.onednn.errors import PrimitiveError
 from harness.onednn.recording import RecordedPrimitive
 
@@ -26,6 +26,11 @@ class Request(NamedTuple):
     problem: Problem
     cfg: str
     host_scalars: Mapping[str, bytes]  # by the name of the input
+
+    @property
+    def has_descriptor(self) -> bool:
+        """For the v2 generator `cfg` is a descriptor, which oneDNN takes from another variable."""
+        return bool(self.cfg) and self.problem.primitive is Primitive.CONV_V2
 
 
 class Answer(NamedTuple):

@@ -50,6 +50,12 @@ def stop_processes() -> None:
 
 
 def _create(library: Library, gpu: Gpu, request: Request, timeout: float) -> RecordedPrimitive:
+    if request.has_descriptor:  # oneDNN reads it once, and keeps it for the life of the process
+        process = _start(library, gpu)
+        try:
+            return process.create(request, timeout)
+        finally:
+            process.stop()
     process = _take(library, gpu)
     try:
         return process.create(request, timeout)
@@ -63,8 +69,11 @@ def _create(library: Library, gpu: Gpu, request: Request, timeout: float) -> Rec
 
 
 def _take(library: Library, gpu: Gpu) -> Process:
-    if kept := _idle.pop((library, gpu), None):
-        return kept[0]
+    kept = _idle.pop((library, gpu), None)
+    return kept[0] if kept else _start(library, gpu)
+
+
+def _start(library: Library, gpu: Gpu) -> Process:
     try:
         return Process(library, gpu)
     except LibraryError as error:

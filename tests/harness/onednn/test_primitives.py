@@ -96,6 +96,18 @@ def test_each_log_of_a_developer_build_stands_alone():
     assert "packed_wei" in recorded.sizes
 
 
+def test_a_descriptor_gets_a_process_of_its_own():
+    """A release stands in here too, although it has no v2 generator."""
+    library = replace(real_library(), is_developer_build=True)
+    create_primitive(library, parse_problem(SMALL), GPUS["xe2"])
+    process, _ = primitives._idle[library, GPUS["xe2"]]
+    before = process.requests, kept_pids()
+
+    with pytest.raises(Refused):
+        create_primitive(library, parse_problem(f"--impl=v2 {SMALL}"), GPUS["xe2"], cfg="--prop fwd")
+    assert (process.requests, kept_pids()) == before
+
+
 def test_opencl_c_is_skipped_by_name_with_the_generators_reason():
     with pytest.raises(OpenClC, match=r"picks ocl:ref:any.*unsupported zero-point") as raised:
         create("--dt=u8:s8:f32 --attr-zero-points=wei:common:1 mb1ic16ih4oc16kh1")
