@@ -7,7 +7,8 @@ import pytest
 
 from harness.corpus import parse_entry, read_entries
 from harness.findings.catalog import load_findings
-from harness.findings.page import whole_list
+from harness.findings.model import Finding
+from harness.findings.page import summary_table, whole_list
 from harness.report.known_failures import KnownFailures
 from harness.report.review import Excuses
 from harness.status import Status
@@ -19,6 +20,7 @@ from tests.support.onednn import real_library
 
 ROOT = Path(__file__).resolve().parents[1]
 FINDINGS = load_findings()
+WAYS_TO_SHOW = ("IR, machine code", "machine code only", "creation")
 REPRODUCERS = [
     pytest.param(finding, reproducer, id=str(finding.number))
     for finding in FINDINGS
@@ -42,6 +44,25 @@ def test_each_finding_is_complete():
     assert [finding.number for finding in FINDINGS] == list(range(1, len(FINDINGS) + 1))
     for finding in FINDINGS:
         assert finding.cause and finding.effect and finding.releases and finding.reproducers, finding
+        assert finding.rarity and finding.shown_by in WAYS_TO_SHOW, finding
+
+
+def test_the_table_puts_the_likeliest_first_and_the_unranked_last():
+    findings = [Finding(number, "", (), rarity=rarity) for number, rarity in enumerate([0, 2, 1, 2])]
+
+    assert re.findall(r"^\| (\d)", summary_table(findings), re.MULTILINE) == ["2", "1", "3", "0"]
+
+
+@pytest.mark.parametrize(
+    ("releases", "cell"),
+    [
+        (("3.8.1", "3.9.1", "3.11.2"), "3.8.1 to 3.11.2"),
+        (("3.7.3", "3.9.1", "3.11.2"), "3.7.3, 3.9.1, 3.11.2"),
+        (("3.13.1", "3.13.2"), "3.13.1, 3.13.2"),
+    ],
+)
+def test_a_range_of_releases_skips_no_wheel(releases, cell):
+    assert summary_table([Finding(1, "", (), releases=releases)]).endswith(f"| {cell} |")
 
 
 @pytest.mark.parametrize(("finding", "reproducer"), REPRODUCERS)

@@ -50,6 +50,8 @@ class Finding:
     section: str = ""  # of the page
     effect: str = ""
     reached_by: str = ""
+    shown_by: str = ""  # which of oneDNN's IR, machine code or creation of the primitive was seen to fail
+    rarity: int = 0  # orders the table, from 1 for what a user is most likely to meet; 0 goes last
     cause: str = ""  # Markdown
     source: tuple[str, ...] = ()  # `FILE:LINE` under src/gpu/intel
     releases: tuple[str, ...] = ()  # that were seen to have it

@@ -6,21 +6,35 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from itertools import groupby
+from math import inf
 
-from harness.findings.model import FORMAT_VERSION, Finding, Reproducer, Rule
+from harness.findings.model import FORMAT_VERSION, Finding, Reproducer, Rule, version_numbers
+from harness.onednn.releases import RELEASES
 
 
 def summary_table(findings: Sequence[Finding]) -> str:
-    lines = ["| # | Fault | Effect | Reached by | Seen in |", "|--:|---|---|---|---|"]
-    for finding in findings:
-        cells = str(finding.number), finding.title, finding.effect, finding.reached_by, _releases(finding)
-        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    """What a user is most likely to meet comes first."""
+    lines = ["| # | Fault | Effect | Reached by | Shown by | Seen in |", "|--:|---|---|---|---|---|"]
+    for finding in sorted(findings, key=lambda finding: finding.rarity or inf):
+        words = finding.title, finding.effect, finding.reached_by, finding.shown_by, _releases(finding)
+        cells = (cell.replace("|", "\\|") for cell in (str(finding.number), *words))
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def _releases(finding: Finding) -> str:
-    seen = ", ".join(finding.releases)
+    seen = _as_range(finding.releases) or ", ".join(finding.releases)
     return f"{seen}; fixed in {finding.fixed_in}" if finding.fixed_in else seen
+
+
+def _as_range(versions: Sequence[str]) -> str:
+    """Empty unless it is shorter than the list, and no wheel between its ends is missing."""
+    if len(versions) < 3:
+        return ""
+    first, *_, last = sorted(versions, key=version_numbers)
+    low, high = version_numbers(first), version_numbers(last)
+    between = {each.version for each in RELEASES if low <= version_numbers(each.version) <= high}
+    return f"{first} to {last}" if between.issubset(versions) else ""
 
 
 def whole_list(findings: Sequence[Finding]) -> str:
