@@ -16,7 +16,7 @@ WIDE_ROWS = "--stag=axb --dtag=axb --attr-fpmath=tf32 mb1ic128iw16oc16kw1"
 
 # The problem, its cfg, a sign in the kernel or its configuration, a GPU that shows it and one that does not.
 CASES = {
-    "dpas": (F16, "", "dpas8x", "arl", "mtl"),
+    "dpas": (F16, "T=x", "dpas8x", "arl", "mtl"),
     "dpasw": (F16, "l=ic4 T=oc2 i=ic16mb16oc16", "dpasw", "arl", "lnl"),
     "forwarding": (F16, TWO_STEPS, "{Atomic, Fwd}", "xe3p", "xe3"),
     "512 registers": (F16, TWO_STEPS, "regs=512", "xe3p", "xe3"),
