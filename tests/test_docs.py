@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.logs.catalog import BUNDLED_REFERENCES
+from tests.support.onednn import real_library
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +26,8 @@ def blocks(page, language):
 def commands(page):
     """Those of ours, but for any that read oneDNN's source tree."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.startswith(("gpujit ", "pytest ")) and "oneDNN/" not in line]
+    ours = [line for line in lines if line.startswith(("gpujit ", "pytest ", "export "))]
+    return [line for line in ours if "--batch=oneDNN/" not in line]
 
 
 def pages_with(content):
@@ -43,22 +45,39 @@ def users_files(tmp_path):
     for folder in ("tonight", "last-night"):
         (tmp_path / folder).mkdir()
         shutil.copy(logs[0], tmp_path / folder)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     return tmp_path
+
+
+def in_shell(script, folder):
+    if "--onednn" in script:
+        real_library()
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    return subprocess.run(["bash", "-exc", script], cwd=folder, env=env, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("page", pages_with(commands))
 def test_commands(page, users_files):
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for command in commands(page):
-        done = subprocess.run(command, shell=True, cwd=users_files, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}{done.stderr}"
+    done = in_shell("\n".join(commands(page)), users_files)
+    assert done.returncode == 0, f"{done.stdout[-2000:]}{done.stderr}"
+
+
+def test_the_readme_shows_what_its_fault_prints(tmp_path):
+    [session] = blocks(ROOT / "README.md", "console")
+    command, *shown = session.splitlines()
+
+    done = in_shell(command.removeprefix("$ "), tmp_path)
+
+    pieces = [piece.strip() for line in shown for piece in line.split("…")]
+    assert (done.returncode, [piece for piece in pieces if piece not in done.stdout]) == (1, [])
 
 
 @pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python")))
 def test_python(page):
-    done = subprocess.run(
-        [sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True
-    )
+    code = "\n".join(blocks(page, "python"))
+    if "find_library" in code:
+        real_library()
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

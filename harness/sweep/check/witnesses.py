@@ -134,7 +134,7 @@ def run_library(checking: Checking, library: Library) -> Generator[Observation, 
         yield named(
             checking, judgement, partial(trial_of_primitive, library=library, primitive=primitive), verdict
         )
-    if not primitive.log:
+    if not library.is_developer_build:
         return None
     with checking.timed("reading"):
         log = live_log(primitive.log, checking.problem, case.gpu, case.cfg)
