@@ -154,7 +154,7 @@ def _predicate(code: int, inverted: bool, arch: Arch) -> Predicate | None:
 def _condition(opcode: Opcode, code: int) -> Condition | None:
     if opcode in (Opcode.MATH_INVM, Opcode.MATH_RSQTM):
         return Condition.EARLY_OUT
-    if code == 0 or opcode not in SOURCE_COUNTS or opcode in MATH or opcode is Opcode.BFN:
+    if code == 0 or opcode not in SOURCE_COUNTS or opcode in MATH or opcode in enc.WITH_CONTROL_BYTE:
         return None
     return enc.look_up(enc.CONDITIONS, code, "condition")
 
@@ -215,7 +215,13 @@ def _finish_dpas(instruction: Instruction, word: int, _: Arch) -> Instruction:
 
 
 def _finish_bfn(instruction: Instruction, word: int, _: Arch) -> Instruction:
-    return instruction._replace(truth_table=enc.TRUTH_TABLE.read(word))
+    return instruction._replace(truth_table=enc.CONTROL_BYTE.read(word))
+
+
+def _finish_dnscl(instruction: Instruction, word: int, _: Arch) -> Instruction:
+    if (control := enc.CONTROL_BYTE.read(word)) != enc.DNSCL_CONTROL:
+        raise Unimplemented(f"the instruction dnscl with the control {control:#x}")
+    return instruction
 
 
 def _finish_wait(instruction: Instruction, word: int, _: Arch) -> Instruction:
@@ -231,4 +237,5 @@ _FINISHERS: Final[dict[Opcode, Callable[[Instruction, int, Arch], Instruction]]]
     **dict.fromkeys(DPAS, _finish_dpas),
     **dict.fromkeys((Opcode.SYNC_ALLRD, Opcode.SYNC_ALLWR, Opcode.SYNC_BAR), _finish_wait),
     Opcode.BFN: _finish_bfn,
+    Opcode.DNSCL: _finish_dnscl,
 }

@@ -50,6 +50,8 @@ FUNCTIONS: Final = {
     "sync": _runs({0: "nop", 2: "allrd allwr", 12: "flush", 14: "bar host"}),
 }
 REPLACED_ON_XE3P: Final = {"math.fdiv": "math.tanh", "math.pow": "math.sigm"}
+WITH_CONTROL_BYTE: Final = frozenset({Opcode.BFN, Opcode.DNSCL})  # in place of modifiers and a condition
+DNSCL_CONTROL: Final = 0x09  # of `DNSCL_FORM`
 WITH_EXTRA_BITS: Final = frozenset({Opcode.MATH_INVM, Opcode.MATH_RSQTM, Opcode.MADM})
 
 _TYPE_NAMES: Final = _runs({0: "ub uw ud uq b w d q bf8 hf f df hf8 bf tf32"})
@@ -85,7 +87,7 @@ FUNCTION: Final = bits(92, 4)  # or the condition, or a send's unit
 
 IMMEDIATE: Final = bits(96, 32) + bits(64, 32)
 JUMPS: Final = (bits(96, 32), bits(64, 32))  # in bytes, from the branch itself
-TRUTH_TABLE: Final = bits(84, 4) + bits(92, 4)
+CONTROL_BYTE: Final = bits(84, 4) + bits(92, 4)
 REPEATS: Final = bits(43, 3)
 DEPTH: Final = bits(48, 2)
 
@@ -227,7 +229,7 @@ def long_form(
 
     first = first._replace(modifiers=bits(44, 2), horizontal=bits(64, 2), short_vertical=bits(35) + bits(43))
     third = third._replace(horizontal=bits(112, 2))
-    if opcode is not Opcode.BFN:
+    if opcode not in WITH_CONTROL_BYTE:
         second, third = second._replace(modifiers=bits(86, 2)), third._replace(modifiers=bits(84, 2))
     if arch >= Arch.XE3P:
         dst, second = dst._replace(log_step=bits(48)), second._replace(is_scalar=bits(49))

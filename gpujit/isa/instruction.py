@@ -61,6 +61,7 @@ class Opcode(StrEnum):
     RNDU = "rndu"
     RNDZ = "rndz"
     SRND = "srnd"
+    DNSCL = "dnscl"  # only as `DNSCL_FORM`
     DP4A = "dp4a"
     DPAS = "dpas"
     DPASW = "dpasw"
@@ -118,8 +119,9 @@ SOURCE_COUNTS: Final = {
     **dict.fromkeys(_opcodes("movi sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
     **dict.fromkeys(_opcodes("add addc subb avg mul mac mach macl mullh srnd"), 2),
     **dict.fromkeys(_opcodes("math.fdiv math.pow math.idiv math.iqot math.irem math.invm"), 2),
-    **dict.fromkeys(_opcodes("csel bfn bfe bfi2 add3 mad madm dp4a dpas dpasw"), 3),
+    **dict.fromkeys(_opcodes("csel bfn bfe bfi2 add3 mad madm dnscl dp4a dpas dpasw"), 3),
 }
+DNSCL_FORM: Final = "hftoe2m1.mode0.rne"
 # With the number of their targets.
 BRANCHES: Final = {
     **dict.fromkeys(_opcodes("jmpi endif while join"), 1),

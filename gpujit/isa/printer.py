@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import Final
 
-from gpujit.isa.instruction import DPAS, TYPES, File, Immediate, Instruction, Opcode, Operand, Register
+from gpujit.isa.instruction import (
+    DNSCL_FORM,
+    DPAS,
+    TYPES,
+    File,
+    Immediate,
+    Instruction,
+    Opcode,
+    Operand,
+    Register,
+)
 from gpujit.isa.message import Message
 
 _TYPE_NAMES: Final = {type_: name for name, type_ in TYPES.items()}
@@ -45,7 +55,7 @@ def _name(instruction: Instruction) -> str:
         return f"{opcode}.{instruction.systolic.depth}x{instruction.systolic.repeats}"
     if opcode is Opcode.BFN:
         return f"{opcode}.{instruction.truth_table:#x}"
-    return opcode
+    return f"{opcode}.{DNSCL_FORM}" if opcode is Opcode.DNSCL else opcode
 
 
 def _operands(instruction: Instruction) -> list[str]:

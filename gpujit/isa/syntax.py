@@ -11,6 +11,7 @@ from gpujit.hw import Arch
 from gpujit.isa.descriptors import Send, decode_send, decode_sendg
 from gpujit.isa.instruction import (
     BRANCHES,
+    DNSCL_FORM,
     DPAS,
     SENDS,
     SOURCE_COUNTS,
@@ -103,6 +104,8 @@ def _head(text: str, braces: str | None) -> tuple[Instruction, str]:
         opcode = Opcode(name)
     except ValueError:
         raise Unimplemented(f"the instruction {name}") from None
+    if opcode is Opcode.DNSCL and suffix != DNSCL_FORM:
+        raise Unimplemented(f"the instruction {parts['name']}")
     predicate = None
     if parts["predicate"]:
         predicate = Predicate(bool(parts["inverted"]), parts["reduction"] or "", int(parts["group"] or 0))

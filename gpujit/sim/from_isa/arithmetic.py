@@ -39,6 +39,8 @@ _FUNCTIONS: Final = {
     Opcode.MATH_TANH: "tanh",
     Opcode.MATH_SIGM: "logistic",
 }
+# The least f16, as bits, that rounds to each of 0.5, 1, 1.5, 2, 3, 4 and 6. Ties go to even codes.
+_E2M1_STEPS: Final = (0x3401, 0x3A00, 0x3D01, 0x3F00, 0x4101, 0x4300, 0x4501)
 _MIRRORED: Final = {Condition.GT: "lt", Condition.GE: "le"}
 _EXTREMES: Final = {Condition.LT: "min", Condition.LE: "min", Condition.GT: "max", Condition.GE: "max"}
 _USES_CONDITION: Final = frozenset({Opcode.SEL, Opcode.CSEL})  # and writes no flag
@@ -89,6 +91,7 @@ class Arithmetic:
             Opcode.MOVI: self._move_indirect,
             Opcode.NOT: self._not,
             Opcode.BFN: self._truth_table,
+            Opcode.DNSCL: self._to_4_bit_floats,
             Opcode.ADD3: self._add3,
             Opcode.SEL: self._select,
             Opcode.CSEL: self._select_by_source,
@@ -223,6 +226,25 @@ class Arithmetic:
                 chosen = operands.operate("and", type_, lanes, differing, value)
                 choices.append(operands.operate("xor", type_, lanes, if_clear, chosen))
         return Result(choices[0], type_)
+
+    def _to_4_bit_floats(self, instruction: Instruction, dst: Register, lanes: int) -> Result:
+        """A lane of the first two sources holds two f16 each, which become bytes 0 and 2 of the result."""
+
+        operands = self.operands
+
+        def apply(op: str, value: int, number: int) -> int:
+            return operands.operate(op, S32, lanes, value, operands.each(number, lanes, S32))
+
+        packed = operands.each(0, lanes, S32)
+        for source, place in zip(instruction.sources[:2], (0, 16), strict=True):
+            pair = operands.read(source, lanes, S32)
+            magnitudes, codes = apply("and", pair, 0x7FFF7FFF), apply("and", apply("lshr", pair, 12), 0x80008)
+            for step in _E2M1_STEPS:  # both halves at once: one that reaches the step carries into its sign
+                carries = apply("lshr", apply("add", magnitudes, (0x8000 - step) * 0x10001), 15)
+                codes = operands.operate("add", S32, lanes, codes, apply("and", carries, 0x10001))
+            byte = apply("and", operands.operate("or", S32, lanes, codes, apply("lshr", codes, 12)), 0xFF)
+            packed = operands.operate("or", S32, lanes, packed, apply("shl", byte, place))
+        return Result(packed, U32)
 
     def _shift(self, instruction: Instruction, dst: Register, lanes: int) -> Result:
         """`asr` brings in the sign only if its source has one, and `shr` never."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import float4_e2m1fn
 
 from gpujit.errors import Unimplemented
 from tests.support.machine_code import computed
@@ -215,3 +216,18 @@ def test_loops_and_branches():
 def test_an_instruction_that_we_lack_is_named():
     with pytest.raises(Unimplemented, match="no instruction cbit"):
         computed(operands("cbit (16|M0) D:ud A:ud"), "u4", A)
+
+
+def test_dnscl_rounds_pairs_of_halves_to_4_bit_floats():
+    ties = np.array([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 7], "f2").view("u2")
+    bits = np.concatenate(
+        [ties - 1, ties, ties + 1, np.array([0, 0.5, 1, 1.5, 2, 4, 6, 6e4], "f2").view("u2")]
+    )
+    first, second = bits.view("f2"), -bits.view("f2")[::-1]
+
+    text = operands("dnscl.hftoe2m1.mode0.rne (16|M0) D:ud A3:ud B3:ud null:ud")
+    got = computed(text, "u1", first, second)[:64].reshape(16, 4)
+
+    for byte, halves in ((0, first), (2, second)):
+        codes = halves.astype(float4_e2m1fn).view("u1")
+        assert (got[:, byte] == codes[::2] | codes[1::2] << 4).all()
