@@ -101,7 +101,7 @@ def _summed(problem: ConvProblem | DeconvProblem, inputs: Inputs, coordinates: A
 
     values = np.empty(len(coordinates))
     groups, channels = np.divmod(coordinates[:, 1], wei.shape[1])
-    pixels = np.ravel_multi_index(np.delete(coordinates, 1, axis=1).T, (shape[0], *shape[2:]))
+    pixels = np.asarray(np.ravel_multi_index(np.delete(coordinates, 1, axis=1).T, (shape[0], *shape[2:])))
     order = np.argsort(groups, kind="stable")
     rows_by_group: list[Array] = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     for rows in rows_by_group:
