@@ -35,6 +35,8 @@ class Repair(StrEnum):
     LOOK_PAST_PRELU = "look-past-prelu"
     READ_PRELU_CHANNELS_LAST = "read-prelu-channels-last"
     REORDER_OLD_DST = "reorder-old-dst"
+    KEEP_COLUMNS_IN_ORDER = "keep-columns-in-order"
+    KEEP_OVERLAPPING_WINDOWS_WHOLE = "keep-overlapping-windows-whole"
     REORDER_SWAPPED_K = "reorder-swapped-k"
     WAIT_AFTER_LAST_MULTIPLY = "wait-after-last-multiply"
     KEEP_LOOP_STEP = "keep-loop-step"
@@ -44,6 +46,7 @@ class Repair(StrEnum):
     V2_KEEP_AXES = "v2-keep-axes"
     V2_OWN_OPERAND_STRIDES = "v2-own-operand-strides"
     V2_GROUPED_WEIGHT_STRIDES = "v2-grouped-weight-strides"
+    V2_SHORTEN_PITCH = "v2-shorten-pitch"
     V2_WIDEN_FP8 = "v2-widen-fp8"
     V2_WAIT_AFTER_PARTIAL_SUMS = "v2-wait-after-partial-sums"
 

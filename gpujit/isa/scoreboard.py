@@ -59,7 +59,7 @@ def find_hazard(kernel: MachineKernel, prints: list[Footprint]) -> Hazard | None
     """Each unfinished instruction ends independently of the others, so a block that is entered again
     need only be walked with those that are new to it, and only until they are over."""
     instructions = kernel.instructions
-    ends = _block_ends(instructions)
+    ends = block_ends(instructions)
     seen: dict[int, set[_Unfinished]] = {}
     arriving: dict[int, set[_Unfinished]] = {0: set()}
     while arriving:
@@ -81,7 +81,7 @@ def find_hazard(kernel: MachineKernel, prints: list[Footprint]) -> Hazard | None
     return None
 
 
-def _block_ends(instructions: tuple[Instruction, ...]) -> dict[int, int]:
+def block_ends(instructions: tuple[Instruction, ...]) -> dict[int, int]:
     """By the start of each basic block."""
     borders = {0, len(instructions)}
     for index, instruction in enumerate(instructions):

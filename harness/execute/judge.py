@@ -80,7 +80,10 @@ class Judge:
 
     def outputs(self, witness: Witness, round_: Round = FIRST_ROUND) -> tuple[Fault | None, Tensors]:
         """What the witness computes, right or wrong. There are no tensors if a fault cut the run short."""
-        outcome, got = self._run(witness, self.simulation(witness, round_))
+        return self.outputs_on(witness, self.expectation.inputs(round_))
+
+    def outputs_on(self, witness: Witness, inputs: Inputs) -> tuple[Fault | None, Tensors]:
+        outcome, got = self._run(witness, witness.simulation(inputs))
         return outcome.fault, got
 
     def writer_of(self, witness: Witness, tensor: str, coordinate: Sequence[int]) -> Site:

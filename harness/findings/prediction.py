@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 from typing import Final
 
@@ -18,11 +19,11 @@ from gpujit.compile import legal_tilings
 from gpujit.errors import BadConfig, Declined, Unimplemented
 from gpujit.sim import BaseSimulation, Fault, Kind
 from harness.compare.structure import Structure, compare_structure
-from harness.execute import Verdict, Witness
+from harness.execute import Judge, Verdict, Witness
 from harness.execute.thresholds import Thresholds
-from harness.execute.values import compare_tensor
+from harness.execute.values import compare_tensor, with_likeliest_noise
 from harness.reference.patterns import Inputs
-from harness.reference.tensors import Array
+from harness.reference.tensors import Array, Tensors
 from harness.status import Status
 from harness.trials.makers import our_trial
 from harness.trials.trial import CODE_GENERATOR, Trial
@@ -34,7 +35,15 @@ _LEAVE_UNDEFINED: Final = (Kind.UNWRITTEN, Kind.UNINITIALIZED)
 
 
 def twins_of(trial: Trial) -> Iterator[Trial]:
-    """Our kernels for the same case. A release build keeps its tiling to itself, so a few are tried."""
+    """Our kernels for the same case, with the same checks on."""
+    for twin in _our_kernels(trial):
+        if isinstance(trial.witness, _Excused) and twin.witness:
+            twin = twin.run_by(replace(trial.witness, witness=twin.witness))
+        yield twin
+
+
+def _our_kernels(trial: Trial) -> Iterator[Trial]:
+    """A release build keeps its tiling to itself, so a few are tried."""
     bench, variant = trial.bench, trial.variant
     if trial.log and trial.log.tiling:
         yield our_trial(bench, replace(variant, gpu=trial.log.device, cfg=trial.log.cfg))
@@ -63,17 +72,14 @@ def predicts(twin: Trial, trial: Trial) -> bool:
         return True
     if trial.final.kind == Kind.UNINITIALIZED and trial.log and not _has_same_ir(twin, trial):
         return False  # undefined values would hide whatever else the other IR does
-    if trial.final.kind in _STOP_A_RUN and is_right_but_for_its_fault(trial):
+    if trial.final.kind in _STOP_A_RUN and excused(trial).is_right:
         return True  # a race can spoil the values of one order of threads, and not of another
     return _gives_same_outputs(twin, trial)
 
 
-def is_right_but_for_its_fault(trial: Trial) -> bool:
-    """Whether the kernel passes once the one check that it failed is off."""
-    if trial.witness is None or trial.final.mismatch:
-        return False
-    verdict = trial.bench.judge(trial.variant.problem).verdict(_Excused(trial.witness, trial.final))
-    return verdict.status in (Status.PASSED, Status.MISTRUSTED)
+def excused(trial: Trial) -> Trial:
+    """With the one check that it failed turned off."""
+    return trial.run_by(_Excused(trial.witness, trial.final)) if trial.witness else trial
 
 
 def _has_same_ir(twin: Trial, trial: Trial) -> bool:
@@ -87,6 +93,7 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
     judge = trial.bench.judge(problem)
     witnesses = [_carrying_on(each) for each in (twin, trial)]
     has_other_garbage = CODE_GENERATOR in trial.names and trial.final.kind in _LEAVE_UNDEFINED
+    draws_noise = CODE_GENERATOR in trial.names and problem.attrs.stochastic
     if not all(map(judge.fits, witnesses)):
         return False
     for round_ in judge.expectation.plan.rounds():
@@ -96,23 +103,37 @@ def _gives_same_outputs(twin: Trial, trial: Trial) -> bool:
             return False
         if not (predicted and got) or _symptom(foreseen) != _symptom(fault):
             return False
+        models = predicted
+        if draws_noise:
+            rounding = partial(_outputs_on, judge, witnesses[0])
+            models = with_likeliest_noise(problem, rounding, judge.expectation.inputs(round_), got["dst"])
         for name, values in got.items():
             thresholds = Thresholds.of(problem, problem.outputs[name])
-            model = predicted[name].astype(np.float64 if values.itemsize > 2 else np.float32)
-            unlike, _ = compare_tensor(model, values, thresholds)
-            if unlike is not None and has_other_garbage:
-                expected = judge.expectation.outputs(round_)[name]
-                unlike &= ~_may_be_undefined(expected, predicted[name], thresholds)
-            if unlike is not None and unlike.any():
+            unlike, _ = compare_tensor(_as_expected(models[name]), values, thresholds)
+            if unlike is None:
+                continue
+            expected = judge.expectation.outputs(round_)[name]
+            is_foreseen = _wrong(expected, predicted[name], thresholds)
+            unlike &= is_foreseen | _wrong(expected, values, thresholds)  # two right values differ at a tie
+            if has_other_garbage:  # whatever lay there, which differs in machine code: wrong, or by luck zero
+                unlike &= ~is_foreseen & (predicted[name] != 0)
+            if unlike.any():
                 return False
     return True
 
 
-def _may_be_undefined(expected: Array, predicted: Array, thresholds: Thresholds) -> Array:
-    """Undefined data is whatever lay there, which differs in machine code. It is wrong, or by luck zero."""
-    wrong, _ = compare_tensor(expected, predicted, thresholds)
-    is_zero: Array = predicted == 0
-    return is_zero if wrong is None else wrong | is_zero
+def _as_expected(values: Array) -> Array:
+    return values.astype(np.float64 if values.itemsize > 2 else np.float32)
+
+
+def _outputs_on(judge: Judge, witness: Witness, inputs: Inputs) -> Tensors:
+    _, outputs = judge.outputs_on(witness, inputs)
+    return {name: _as_expected(values) for name, values in outputs.items()}
+
+
+def _wrong(expected: Array, got: Array, thresholds: Thresholds) -> Array:
+    wrong, _ = compare_tensor(expected, got, thresholds)
+    return np.zeros(got.shape, bool) if wrong is None else wrong
 
 
 def _symptom(fault: Fault | None) -> object:

@@ -12,8 +12,8 @@ from functools import cached_property
 from gpujit.repairs import Repair
 from harness.corpus.words import type_name
 from harness.findings.model import Finding, Rule
-from harness.findings.patches import is_right_once_patched
-from harness.findings.prediction import is_right_but_for_its_fault, predicts, twins_of
+from harness.findings.patches import patched
+from harness.findings.prediction import excused, predicts, twins_of
 from harness.findings.repaired import Repaired
 from harness.mishaps import OVER_BUDGET
 from harness.status import Status
@@ -65,15 +65,15 @@ class _Inquiry:
         trial = self.trial
         if rule.declined and not self._is_foreseen(rule.declined):
             return False
-        if rule.harmless and not is_right_but_for_its_fault(trial):
+        others = [other for other in self.findings if other is not finding]
+        if rule.harmless and not self._is_rid_of_it(excused(trial), others):
             return False
-        if rule.patch and not is_right_once_patched(trial, rule.patch):
+        if rule.patch and not self._needs_patch(rule.patch, others):
             return False
         if rule.stage and not any(_starts_in(rule.stage, each) for each in self._with_stages()):
             return False
         if rule.repair and not any(each.needs(Repair(rule.repair), self.repairs) for each in self._repaired):
             return False
-        others = [other for other in self.findings if other is not finding]
         return all(self._passes_without(trait, others) for trait in rule.passes_without)
 
     @cached_property
@@ -95,6 +95,17 @@ class _Inquiry:
         ours = our_trial(self.trial.bench, self.trial.variant)
         return ours.kernel is None and ours.final.status is Status.SKIPPED and words in ours.final.reason
 
+    def _needs_patch(self, name: str, others: Sequence[Finding]) -> bool:
+        if self.trial.is_ours or (again := patched(self.trial, name)) is None:
+            return False
+        return self._is_rid_of_it(again, others)
+
+    def _is_rid_of_it(self, again: Trial, others: Sequence[Finding]) -> bool:
+        """The failure has changed, and nothing is wrong now but what other findings explain."""
+        if again.final.fingerprint == self.trial.final.fingerprint:
+            return False
+        return again.is_right or recognise(again, others) is not None
+
     def _passes_without(self, trait: str, others: Sequence[Finding]) -> bool:
         """A log cannot be asked for another case, so a twin stands in for it."""
         trial = self.trial if self.trial.maker else next(iter(self._twins), None)
@@ -103,7 +114,7 @@ class _Inquiry:
         again = trial.maker(simpler)
         if again.final.status is Status.INVALID_ARGUMENTS or again.final.kind == OVER_BUDGET:
             again = trial.maker(simpler.untiled())  # the old tiling does not suit it
-        return again.is_right or recognise(again, others) is not None
+        return self._is_rid_of_it(again, others)
 
 
 def _starts_in(stage: str, trial: Trial) -> bool:

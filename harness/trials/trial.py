@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias
 
@@ -83,6 +84,11 @@ class Trial:
         """For a caller that has run the last stage already."""
         self.verdicts[self.last] = final
         return self
+
+    def run_by(self, witness: Witness) -> Trial:
+        """The last stage alone, with this witness in place of its own."""
+        stage = TrialStage(self.names[-1], partial(self.bench.judge(self.variant.problem).verdict, witness))
+        return replace(self, stages=[stage], witness=witness, verdicts={})
 
     def verdict(self, index: int) -> Verdict:
         if index not in self.verdicts:

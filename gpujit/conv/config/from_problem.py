@@ -30,7 +30,7 @@ from gpujit.errors import BadConfig, Declined
 from gpujit.hw import Gpu
 from gpujit.ir.layout import DIMS, Layout
 from gpujit.ir.types import BF16, F16, F32, F64, TF32, Type
-from gpujit.problem import Attributes, ConvProblem, Quantization
+from gpujit.problem import Attributes, BinaryPostOp, ConvProblem, PreluPostOp, Quantization
 from gpujit.repairs import Repair
 from gpujit.tensor.operands import strided_layout
 from gpujit.tensor.tags import as_described, matches_tag, tag_blocks, tag_layout, user_layout
@@ -173,7 +173,15 @@ def _bwd_d_optimize(conv: Conv) -> BwdDOptimize:
         return BwdDOptimize.NONE
     if conv.w.input % conv.w.stride or (conv.mb < 16 and conv.w.stride <= 8):
         return BwdDOptimize.SKIP_STRIDED_DH
+    # A reproduced fault: the next kind permutes the columns, and the operands of post-ops do not follow.
+    if Repair.KEEP_COLUMNS_IN_ORDER.is_on and _has_operand_by_column(conv):
+        return BwdDOptimize.SKIP_STRIDED_DH
     return BwdDOptimize.SKIP_STRIDED_DHW
+
+
+def _has_operand_by_column(conv: Conv) -> bool:
+    """Any axis in space can become the columns."""
+    return any(isinstance(op, BinaryPostOp | PreluPostOp) and op.mask >> 2 for op in conv.attrs.post_ops)
 
 
 def _spread_channels_last(problem: ConvProblem, given: GivenLayouts) -> GivenLayouts:

@@ -23,6 +23,7 @@ from gpujit.ir.expr import Var
 from gpujit.ir.layout import Layout
 from gpujit.ir.stmt import Stmt
 from gpujit.passes.conv_options import RESERVED_REGS
+from gpujit.repairs import Repair
 from gpujit.tensor.grid import Grid, Region, split_in
 
 BIAS_DIMS: Final = "bc"  # g and oc, among the dimensions of dst
@@ -92,6 +93,9 @@ class RegisterLoad:
     layout: Layout
 
     def can_split(self, factor: int) -> bool:
+        # A reproduced fault: a subtile's last window may reach into the next subtile's share of the load.
+        if Repair.KEEP_OVERLAPPING_WINDOWS_WHOLE.is_on and self.reorder and _overlaps(self.reorder.src):
+            return False
         layouts = [self.layout, self.reorder.src] if self.reorder else [self.layout]
         return self.load.can_split(factor) and all(
             layout.blocks
@@ -99,6 +103,11 @@ class RegisterLoad:
             and layout.blocks[-1].size % factor == 0
             for layout in layouts
         )
+
+
+def _overlaps(layout: Layout) -> bool:
+    """Whether one step of the outermost block is shorter than what lies inside it."""
+    return any(block.size * block.stride > layout.blocks[-1].stride for block in layout.blocks[:-1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from gpujit.conv.v2.requirements import Bound, Requirements
 from gpujit.emit.send.block_2d import MAX_SURFACE, MIN_SURFACE_WIDTH
 from gpujit.errors import BadConfig
 from gpujit.hw import Gpu
+from gpujit.repairs import Repair
 
 
 def suits_2d(desc: Descriptor, tensor: str) -> bool:
@@ -66,6 +67,8 @@ def _require_surface(desc: Descriptor, tensor: str, gpu: Gpu, reqs: Requirements
     for row in (frozenset([width]), pitch):
         reqs.add(Bound(row, "at least", MIN_SURFACE_WIDTH // size))
         reqs.add(Bound(row, "at most", MAX_SURFACE // size))
+    if Repair.V2_SHORTEN_PITCH.is_on:  # a reproduced fault: from Xe2 on, the greatest pitch is too great
+        reqs.add(Bound(pitch, "at most", MAX_SURFACE // size - 1))
     reqs.add(_multiple([width], 4))  # oneDNN asks in elements for what the GPU needs in bytes
     reqs.add(_multiple(pitch, gpu.block_2d_pitch_alignment // size))
 
