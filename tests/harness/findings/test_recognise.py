@@ -14,7 +14,9 @@ from benchmarks.triage_faults import (
     as_foreign,
     variant_of,
 )
+from gpujit.isa.instruction import TYPES, Opcode, Register, Scoreboard, TokenUse
 from gpujit.problem import EltwisePostOp
+from harness.findings import patches
 from harness.findings.catalog import load_findings
 from harness.findings.model import Finding, Rule
 from harness.findings.recognise import recognise
@@ -27,7 +29,7 @@ FINDINGS = {finding.number: finding for finding in load_findings()}
 BENCH = Bench()
 # Each leaves the kind of failure as it was, so only the proof can tell. 9, 18 and 26 stop the run early.
 SECOND_FAULTS = {
-    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33), DOUBLED_MULTIPLIES),
+    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 54), DOUBLED_MULTIPLIES),
     **dict.fromkeys((1, 30, 31), SUMMED_MAXIMA),
     4: DOUBLED_ELTWISE,
 }
@@ -136,3 +138,82 @@ def test_a_rule_can_ask_for_types_and_launches():
     assert is_named(types=("s8", "f64"), launches=("zero_out", "gen_conv"))
     assert not is_named(types=("f64",))
     assert not is_named(launches=("gen_conv", "zero_out"))
+
+
+def with_planted(monkeypatch, trial, change):
+    """The library's kernels, for this case and any other, with `change` made to each instruction."""
+
+    def mend(kernel):
+        return replace(kernel, instructions=tuple(map(change, kernel.instructions)))
+
+    monkeypatch.setitem(patches.PATCHES, "planted", patches._in_each_kernel(mend))
+    return patches.patched(trial, "planted")
+
+
+def misread_factor(step):
+    """Waits and pipes stay as they were."""
+    if step.opcode in (Opcode.DPAS, Opcode.DPASW, Opcode.DP4A):
+        sums, right, left = step.sources
+        other = {"s8": "ub", "u8": "b", "f16": "bf", "bf16": "hf"}.get(str(left.type))
+        left = left._replace(type=TYPES[other]) if other else left._replace(negated=True)
+        return step._replace(sources=(sums, right, left))
+    if step.opcode in (Opcode.MAD, Opcode.ADD) and step.dst.type.is_float:
+        first, second, *rest = step.sources
+        if isinstance(second, Register):
+            return step._replace(sources=(first, second._replace(negated=not second.negated), *rest))
+    return step
+
+
+@pytest.mark.parametrize("number", [18, 45, 47, 48, 50, 51, 52, 53, 55, 57])
+def test_a_wrong_multiply_cannot_hide_behind_a_fault_of_machine_code(number, monkeypatch):
+    variant = variant_of(FINDINGS[number].reproducers[-1].command.replace("--onednn 3.13 --only onednn", ""))
+    alone = library_trial(BENCH, variant, real_library("3.13"))
+    both = with_planted(monkeypatch, alone, misread_factor)
+
+    assert both.final.kind == alone.final.kind
+    assert named(both) is None
+
+
+def test_another_lost_wait_is_not_taken_for_a_listed_one(monkeypatch):
+    def without_waits_for_readers(step):
+        waits = step.scoreboard
+        return step._replace(scoreboard=Scoreboard(*waits[:2])) if waits.use is TokenUse.SOURCE else step
+
+    alone = library_trial(BENCH, shape_of(50), real_library("3.13"))
+    both = with_planted(monkeypatch, alone, without_waits_for_readers)
+
+    assert "may still be reading" in both.final.reason
+    assert named(both) is None
+
+
+@pytest.mark.parametrize(
+    ("number", "line"),
+    [
+        pytest.param(
+            15,
+            "--gpu xe2 --dir=FWD_I --dt=f16 --attr-post-ops=prelu:per_tensor+linear:0.37 "
+            "--attr-rounding-mode=dst:stochastic mb1ic16iw8oc16kw1",
+            id="the noise differs from our kernel's",
+        ),
+        pytest.param(
+            4,
+            "--gpu xe2 --pool --dir=FWD_I --dt=u8 --tag=ABx32a32b --alg=avg_p "
+            "--attr-post-ops=mul:f16:per_dim_01+add:s32:per_dim_01:axb "
+            "mb1ic256ih7iw7oh2ow5kh5kw3sh2sw1ph0pw0",
+            id="ties round unlike our kernel's",
+        ),
+        pytest.param(
+            39,
+            "--gpu xelpg --dir=FWD_D --dt=u8:s8:s8 --attr-zero-points=src:common:3:s8+dst:per_dim_1 "
+            "--attr-post-ops=prelu:6+le:u8:per_dim_01 mb8ic2iw29oc67ow29kw1pw0",
+            id="it has two more findings",
+        ),
+        pytest.param(
+            53,
+            "--gpu xehpc --dir=BWD_WB --dt=f4_e2m1 --stag=abx --wtag=abx --dtag=abx mb8ic64iw5oc64ow4kw2pw0",
+            id="it has the traits of finding 40 and needs none",
+        ),
+    ],
+)
+def test_machine_code_is_named_after_its_own_fault(number, line):
+    assert named(library_trial(BENCH, variant_of(line), real_library("3.13"))) == number
