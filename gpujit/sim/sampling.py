@@ -194,7 +194,7 @@ class Sample(BaseSimulation):
         )
         # A later launch also passes on what the groups that were left out would have written.
         if not is_passed_on and len(undefined := offsets[is_element & ~is_defined]):
-            raise undefined_output(len(undefined), doubts[0], self._writer(Pointer(name, int(undefined[0]))))
+            raise undefined_output(len(undefined), doubts, self._writer(Pointer(name, int(undefined[0]))))
         is_spoilt = (
             ~is_element & (coordinates < tensor.padded_shape).all(axis=1) & (tensor.magnitudes(bits) != 0)
         )

@@ -166,7 +166,7 @@ class BaseSimulation(ABC):
         if doubts:
             other, _ = self._run_to_end(POISONS[1], threads)
             for name in outputs:
-                self._check_defined(memory, other, name, doubts[0])
+                self._check_defined(memory, other, name, doubts)
         for name, bits in padded.items():
             if self.checks_padding(name):
                 self._check_padding(name, bits)
@@ -187,13 +187,13 @@ class BaseSimulation(ABC):
             site = at_byte(Site(), self.buffers, name, first)
             raise Fault(Kind.UNWRITTEN, f"no thread writes {count} elements of {name}", site)
 
-    def _check_defined(self, first: Memory, second: Memory, name: str, doubt: Doubt) -> None:
+    def _check_defined(self, first: Memory, second: Memory, name: str, doubts: Sequence[Doubt]) -> None:
         buffer = self.buffers[name]
         bits, size = f"u{buffer.tensor.layout.type.size}", buffer.tensor.size
         differs = first.data[name][:size].view(bits) != second.data[name][:size].view(bits)
         count, offset = buffer.tensor.find(differs, self.checks_padding(name))
         if count:
-            raise undefined_output(count, doubt, self._writer(Pointer(name, offset)))
+            raise undefined_output(count, doubts, self._writer(Pointer(name, offset)))
 
     def _check_padding(self, name: str, bits: Array) -> None:
         tensor = self.buffers[name].tensor
@@ -205,9 +205,13 @@ class BaseSimulation(ABC):
                 raise nonzero_padding(self.writer_of(name, tuple(first.tolist())))
 
 
-def undefined_output(count: int, doubt: Doubt, site: Site) -> Fault:
+def undefined_output(count: int, doubts: Sequence[Doubt], site: Site) -> Fault:
+    """Which of the reads is to blame is not known."""
+    first, others = doubts[0], f" or {len(doubts) - 1} more such" if len(doubts) > 1 else ""
     return Fault(
-        doubt.kind, f"undefined data reaches {count} elements of {site.buffer}, after {doubt.text}", site
+        first.kind,
+        f"undefined data reaches {count} elements of {site.buffer}, after {first.text}{others}",
+        site,
     )
 
 
