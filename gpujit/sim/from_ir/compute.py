@@ -18,11 +18,13 @@ from gpujit.ir.types import F4_E2M1, F32, S32, S64, U32, Type
 from gpujit.sim.assembler import Assembler, working_type
 from gpujit.sim.faults import Kind
 from gpujit.sim.machine import bytecode as bc
+from gpujit.sim.machine.bytecode import OPCODES
 from gpujit.sim.nibbles import WideCopy
 from gpujit.sim.patterns import dense, matched
 from gpujit.sim.registers import RegisterBuffer, Registers
 
 _MAX_ELEMENTS: Final = 1 << 16
+_MASK_BITS: Final = 64
 _SIGN: Final = 1 << 31
 _LEAST_NAN: Final = 0x7F800001
 
@@ -114,8 +116,14 @@ def lower_eltwise(call: Call, func: Eltwise, registers: Registers) -> None:
         return asm.float_op(name, F32, count, *operands)
 
     match alg := func.alg.removesuffix("_use_dst_for_bwd").removesuffix("_dst"):
-        case "relu":
-            x = op("prelu" if func.alpha else "max", x, each(func.alpha))
+        case "relu" if func.alpha:
+            x = op("prelu", x, each(func.alpha))
+        case "relu":  # `max` would lose NaN, and `prelu` would make one of minus infinity
+            zeros = each(0)
+            for done in range(0, count, _MASK_BITS):
+                part, n, bits = x + 4 * done, min(_MASK_BITS, count - done), asm.temporary(8)
+                asm.emit(OPCODES["compare", "le", F32.kind, bc.CHUNK], bits, part, zeros, n=n)
+                asm.place(part, asm.select(bits, 4, n, zeros, part), 4 * n)
         case "linear":
             x = op("mad", each(func.beta), x, each(func.alpha))
         case "clip" | "clip_v2":

@@ -248,6 +248,12 @@ def test_eltwise(alg):
     np.testing.assert_allclose(got, expected, rtol=1e-6, atol=1e-12)
 
 
+def test_relu_keeps_nan_and_clears_minus_infinity():
+    c = np.resize(np.array([np.nan, -np.nan, -np.inf, np.inf, -1, 0, 2], "f4"), 96)
+    expected = np.concatenate([np.where(c <= 0, 0, c)[:77], c[77:]])
+    np.testing.assert_array_equal(result("relu(77, c)@{scale=1 alpha=0 beta=0}", c, c=c), expected)
+
+
 def test_loops_and_branches():
     text = """zero_out(c, 8)
         for (i = 1; i < a.s32(0); i += 3) {
