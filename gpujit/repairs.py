@@ -19,6 +19,7 @@ class Repair(StrEnum):
     DROP_DEAD_LOADS = "drop-dead-loads"
     CUT_WHOLE_VECTORS = "cut-whole-vectors"
     NARROW_GROUPS_EVENLY = "narrow-groups-evenly"
+    ALIGN_STORED_TILES = "align-stored-tiles"
     CLEAR_POOLED_PADDING = "clear-pooled-padding"
     REORDER_POOLED_RESULTS = "reorder-pooled-results"
     CLEAR_DST_BEFORE_POOLING = "clear-dst-before-pooling"

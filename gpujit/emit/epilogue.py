@@ -27,6 +27,7 @@ from gpujit.ir.layout import Layout, Tile, UntileableLayout
 from gpujit.ir.scopes import inject_allocs, remove_allocs
 from gpujit.ir.stmt import Alloc, Stmt, seq
 from gpujit.ir.types import F32, F64, Type
+from gpujit.repairs import Repair
 from gpujit.tensor.grid import Region
 
 _PRELOAD_BYTES: Final = 512  # for operands that are loaded once, ahead of all tiles
@@ -168,6 +169,8 @@ class _Epilogue:
         buf: Expr = results
         for form in self._forms(tile, start, computed):
             is_forced = self.force_reorder and not stmts
+            if Repair.ALIGN_STORED_TILES.is_on and layout.byte_index({}) % self.context.grf_size:
+                is_forced = True
             if is_forced or not layout.is_equal_normalized(form.layout, compare_offset=False):
                 stmts.append(reorder_stmt(layout, form.layout, buf, form.buf))
                 buf = form.buf

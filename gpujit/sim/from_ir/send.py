@@ -51,7 +51,10 @@ class SendLowering:
             return self.sends.prefetch(route, where, mask)
         place = registers.resolve(args[REGS])
         if send.op is not SendOp.LOAD:
-            return self.sends.store(route, registers.read(*place, route.payload), where, mask)
+            buffer, offset = place
+            if self.codegen_faults:  # a message names only a register, and oneDNN drops the rest (`send`)
+                offset -= offset % self.gpu.grf_size
+            return self.sends.store(route, registers.read(buffer, offset, route.payload), where, mask)
         regs = registers.locate(*place, route.payload.span)
         if args[MASK] is None or all_lanes_are(args[MASK], TRUE):
             registers.write(*place, route.payload)

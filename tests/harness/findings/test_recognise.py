@@ -30,7 +30,7 @@ BENCH = Bench()
 # Each leaves the kind of failure as it was, so only the proof can tell. 9, 18 and 26 stop the run early.
 SECOND_FAULTS = {
     **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 54), DOUBLED_MULTIPLIES),
-    **dict.fromkeys((1, 30, 31), SUMMED_MAXIMA),
+    **dict.fromkeys((1, 30, 31, 59), SUMMED_MAXIMA),
     4: DOUBLED_ELTWISE,
 }
 
