@@ -38,6 +38,7 @@ class Repair(StrEnum):
     REORDER_OLD_DST = "reorder-old-dst"
     KEEP_COLUMNS_IN_ORDER = "keep-columns-in-order"
     KEEP_OVERLAPPING_WINDOWS_WHOLE = "keep-overlapping-windows-whole"
+    STORE_UNSHARED_BIAS = "store-unshared-bias"
     REORDER_SWAPPED_K = "reorder-swapped-k"
     WAIT_AFTER_LAST_MULTIPLY = "wait-after-last-multiply"
     KEEP_LOOP_STEP = "keep-loop-step"

@@ -139,6 +139,8 @@ class _Planner:
         )
         # As in oneDNN, a bias sum that was planned in an SLM fill stays atomic even if that fill was dropped.
         summed_by_parts = self.summed in tried and (cfg.global_reduction or self.summed not in slm)
+        if Repair.STORE_UNSHARED_BIAS.is_on and self.summed not in slm:
+            summed_by_parts = False
         atomic_bias = schedule.slices_k_across_groups or summed_by_parts
         return ConvPlan(schedule, cfg.regs, slm, prefetch, x2r, fma, zero_points, atomic_bias)
 

@@ -29,7 +29,7 @@ FINDINGS = {finding.number: finding for finding in load_findings()}
 BENCH = Bench()
 # Each leaves the kind of failure as it was, so only the proof can tell. 9, 18 and 26 stop the run early.
 SECOND_FAULTS = {
-    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 54), DOUBLED_MULTIPLIES),
+    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 60, 54), DOUBLED_MULTIPLIES),
     **dict.fromkeys((1, 30, 31, 59), SUMMED_MAXIMA),
     4: DOUBLED_ELTWISE,
 }
