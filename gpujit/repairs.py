@@ -23,6 +23,7 @@ class Repair(StrEnum):
     CLEAR_POOLED_PADDING = "clear-pooled-padding"
     REORDER_POOLED_RESULTS = "reorder-pooled-results"
     CLEAR_DST_BEFORE_POOLING = "clear-dst-before-pooling"
+    BOUND_BY_BOTH_OPERANDS = "bound-by-both-operands"
     INDEX_LEFT_PADDING = "index-left-padding"
     MASK_POINTWISE_PADDING = "mask-pointwise-padding"
     SCALE_BY_NARROW_ZERO_POINT = "scale-by-narrow-zero-point"

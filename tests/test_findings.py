@@ -84,7 +84,8 @@ def test_the_known_failures_are_those_of_the_edge_cases_with_zero_points():
         for entry in read_entries(["--batch=edge_cases"], print)
         if entry.problem.attrs.src_zero_points and entry.problem.mb <= 2
     ]
-    failures = [result for result in map(check_case, plan_run(entries, ["xelp"], refs=None)) if result.failed]
+    results = map(check_case, plan_run(entries, ["xelp", "xe2"]))
+    failures = [result for result in results if result.failed]
 
-    assert len(failures) == path.read_text().count("--gpu ")
+    assert len(failures) == sum(line.startswith("--") for line in path.read_text().splitlines())
     assert all(map(Excuses(KnownFailures(path)).reason_for_all, failures))

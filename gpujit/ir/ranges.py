@@ -15,6 +15,7 @@ from gpujit.arith import div_up
 from gpujit.ir.expr import ZERO, Binary, Cast, Const, Expr, Int, Neg, Shuffle, Var
 from gpujit.ir.ops import COMPARISONS, Op
 from gpujit.ir.types import U16, U64
+from gpujit.repairs import Repair
 
 Bounds: TypeAlias = tuple[float, float]  # integers, or an infinity where nothing is known
 Relation: TypeAlias = tuple[Op, int]
@@ -212,6 +213,9 @@ def _binary_bounds(expr: Binary, bounds: Callable[[Expr], Bounds]) -> Bounds | N
         return a_low - b_high, a_high - b_low
     if op is Op.MIN or op is Op.MAX:  # oneDNN wants both bounded, then reports the first alone
         (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+        if Repair.BOUND_BY_BOTH_OPERANDS.is_on:
+            pick = min if op is Op.MIN else max
+            return pick(a_low, b_low), pick(a_high, b_high)
         return -inf if b_low == -inf else a_low, inf if b_high == inf else a_high
     return (0, U16.max) if op is Op.AND and expr.type.base is U16 else None
 

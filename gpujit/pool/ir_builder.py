@@ -161,7 +161,8 @@ class _Builder:
             size = max(tiling.unroll.mb * tiling.unroll.oc * pool.acc_type.size, write.reg_buf_size)
             body = Alloc(loaded, read.reg_buf_size, body=self._reduce(acc, loaded, read.reg_layout, load))
 
-        if pool.window == 1 and held is write.reg_layout and not pool.problem.attrs.post_ops:
+        has_work_left = pool.problem.attrs.post_ops or Repair.CLEAR_POOLED_PADDING.is_on
+        if pool.window == 1 and held is write.reg_layout and not has_work_left:
             finish = write.stmt(self.arguments["dst"], acc)
         else:
             finish, needed = self._epilogue(acc, held.retype(acc_type))

@@ -166,7 +166,7 @@ class _Excused:
 
     def simulation(self, inputs: Inputs) -> BaseSimulation:
         simulation, site = self.witness.simulation(inputs), self.verdict.site
-        if site is not None:  # it is a fault that the simulator found
+        if site is not None and self.verdict.kind in set(Kind):  # wrong values have a site too
             kind = Kind(self.verdict.kind)
             # Undefined data is harmless only where it reaches nothing but padding.
             simulation.waive(Kind.PADDING if kind is Kind.UNINITIALIZED else kind, site.buffer)

@@ -134,6 +134,9 @@ class _Tiler:
         ]
         if unit == 1:
             divisors = [n for n in range(1, min(size, _MAX_TILE) + 1) if size % n == 0]
+            if self.kinds[dim] == "k" and dim in ("ic", "oc"):
+                # A 2D load pads its rows to a power of two, and oneDNN's plan does not allow for that.
+                divisors = [n for n in divisors if n == size]
             least = min(self._least(dim, shares_dot_product), size)
             sizes = [n for n in sorted({*sizes, *divisors}) if n >= least]
         return [n for n in sizes if self._nests(dim, n)]

@@ -9,6 +9,7 @@ from gpujit.hw import find_gpu
 from gpujit.ir.printer import format_stmt
 from gpujit.ir.verifier import verify
 from gpujit.kernel import Kernel
+from gpujit.repairs import Repair, repairing
 from harness.logs.digest import Digest
 from harness.logs.kernel_log import Flaw, KernelLog
 from harness.logs.pairing.recovery import on_its_device
@@ -49,7 +50,8 @@ def judgement_of_flaw(checking: Checking, log: KernelLog) -> Judgement:
 
 def build_ours(checking: Checking, cfg: str, reference: KernelLog | Digest | None) -> Kernel:
     """With a reference, for its device. Raises any of `BUILD_ERRORS`."""
-    with checking.timed("building"):
+    # oneDNN has found registers for a reference's kernel, so our guess at its allocator has no say.
+    with checking.timed("building"), repairing([Repair.SPLIT_SUM_BUFFER] if reference else []):
         kernel = build_kernel(
             checking.problem, reference.device if reference else find_gpu(checking.case.gpu), cfg
         )

@@ -38,3 +38,12 @@ def test_they_do_not_choose_the_gpus_and_can_be_left_out():
     assert {(case.gpu, bool(case.digest)) for case in plan_run(entries)} == {(DEFAULT_GPU, True)}
     assert not any(case.digest for case in plan_run(entries, refs=None))
     assert not any(case.digest for case in plan_run(entries, cfg="s=x3.g2"))
+
+
+def test_our_guess_at_the_allocator_does_not_overrule_a_digest():
+    entries = read_entries(["--dir=BWD_D", "--dt=bf16", "ic128iw14oc256ow14kw3pw1"], print)
+    [case] = plan_run(entries, ["xelpg"])
+
+    result = check_case(case)
+
+    assert (result.status, result.structure, result.tiling_from) == ("PASSED", "identical", "digest")

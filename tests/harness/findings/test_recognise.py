@@ -29,7 +29,7 @@ FINDINGS = {finding.number: finding for finding in load_findings()}
 BENCH = Bench()
 # Each leaves the kind of failure as it was, so only the proof can tell. 9, 18 and 26 stop the run early.
 SECOND_FAULTS = {
-    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 60, 54), DOUBLED_MULTIPLIES),
+    **dict.fromkeys((5, 6, 7, 8, 9, 13, 14, 15, 17, 18, 19, 22, 24, 26, 33, 60, 61, 54), DOUBLED_MULTIPLIES),
     **dict.fromkeys((1, 30, 31, 59), SUMMED_MAXIMA),
     4: DOUBLED_ELTWISE,
 }
@@ -217,3 +217,9 @@ def test_another_lost_wait_is_not_taken_for_a_listed_one(monkeypatch):
 )
 def test_machine_code_is_named_after_its_own_fault(number, line):
     assert named(library_trial(BENCH, variant_of(line), real_library("3.13"))) == number
+
+
+def test_wrong_values_are_not_harmless():
+    own = [Finding(1000, "Mine", (Rule(("wrong-values",), harmless=True),))]
+
+    assert named(our_trial(BENCH, shape_of(5)), own) is None
