@@ -9,6 +9,7 @@ from harness.compare.digests import compare_digest
 from harness.corpus import read_entries
 from harness.logs.digest_refs import BUNDLED_DIGESTS
 from harness.sweep.cases import DEFAULT_GPU, plan_run
+from harness.sweep.check import check_case
 
 RECORDED_GPUS = [path.stem for path in sorted(BUNDLED_DIGESTS.glob("*.digests"))]
 
