@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 
 from gpujit.errors import Unimplemented
 from gpujit.ir.funcs import Dpas, Mad
-from gpujit.ir.types import F4_E2M1, F32, S8, S16, S32, U8, Type
+from gpujit.ir.types import BF16, F4_E2M1, F32, S8, S16, S32, U8, Type
 from gpujit.sim.assembler import Assembler
 from gpujit.sim.faults import Kind
 from gpujit.sim.machine import bytecode as bc
@@ -185,7 +185,10 @@ def emit_dpases(
         src2 = _share(asm, src2, dpas.src2_size)
     if types[0] is F4_E2M1:
         return _emit_4_bit_dpases(asm, dpas, results, src1, src2)
-    if set(types) == {S8, U8} and compiled_machine().features.dot_product:
+    features = compiled_machine().features
+    if set(types) == {BF16} and features.bf16_product:
+        opcode = OPCODES["dot", "bf16", dpas.depth, dpas.simd]
+    elif set(types) == {S8, U8} and features.dot_product:
         opcode = OPCODES["dot", "src1" if types[0] is S8 else "src2", dpas.depth, dpas.simd]
     else:
         opcode, wide = OPCODES[_dpas_name(dpas, types[0])], S16 if types[0].is_int else F32

@@ -27,6 +27,7 @@ class Route(NamedTuple):
     rearranged: Pattern | None = None  # how those bytes give the order of memory, if that is not theirs
     interleave: tuple[int, int] | None = None  # element bytes and row length, if one instruction does that
     padded_size: int = 0  # of 2D blocks in registers
+    shortcut: int | None = None  # a faster opcode, which falls back on the other
 
 
 class Slots(NamedTuple):
@@ -44,14 +45,17 @@ class Sends:
     def __init__(self, assembler: Assembler, gpu: Gpu) -> None:
         self.asm, self.gpu = assembler, gpu
 
-    def block(self, buffer: int, action: int, size: int, alignment: int, mask_lanes: int | None) -> Route:
+    def block(
+        self, buffer: int, action: int, size: int, alignment: int, mask_lanes: int | None, in_slm: bool
+    ) -> Route:
         """Without LSC there are `mask_lanes`: each mask bit covers a dword, and the bits repeat."""
         if mask_lanes is None:
             lanes, stride, least = 1, size, min(4, alignment)  # oneDNN holds itself to no more
         else:
             lanes, stride, least = min(mask_lanes, size // 4), 4, alignment
         entry = self.asm.table_of((buffer, action, lanes, size, stride, alignment, least))
-        return Route(bc.BLOCK, entry, lanes, dense(size))
+        shortcut = None if in_slm else OPCODES.get(("block", action, size, buffer == bc.BY_ADDRESS))
+        return Route(bc.BLOCK, entry, lanes, dense(size), shortcut=shortcut)
 
     def scattered(self, buffer: int, action: int, slots: Slots, alignment: int, in_slm: bool) -> Route:
         lanes, element, count, slot_bytes, stride, fill = slots
@@ -106,13 +110,13 @@ class Sends:
         self.asm.emit(route.opcode, regs, where, mask, aux=route.entry)
 
     def prefetch(self, route: Route, where: int, mask: int) -> None:
-        self.asm.emit(route.opcode, 0, where, mask, aux=route.entry)
+        self.asm.emit(route.shortcut or route.opcode, 0, where, mask, aux=route.entry)
 
     def load(self, route: Route, regs: int, where: int, mask: int) -> None:
         """The mask of a 2D load is 0 or 1."""
         asm, order = self.asm, route.rearranged
         if order is None:
-            asm.emit(route.opcode, regs, where, mask, aux=route.entry)
+            asm.emit(route.shortcut or route.opcode, regs, where, mask, aux=route.entry)
         elif route.opcode == bc.SCATTERED:
             slots = asm.gather(regs, order)
             asm.emit(route.opcode, slots, where, mask, aux=route.entry)

@@ -122,7 +122,7 @@ class SendLowering:
             raise self.asm.fault(Kind.MALFORMED, "no message is this large")
         if send.is_block:
             alignment, mask_lanes = (8, None) if send.lsc else (16, 16)
-            return self.sends.block(buffer, self._action(send), size, alignment, mask_lanes)
+            return self.sends.block(buffer, self._action(send), size, alignment, mask_lanes, send.slm)
         if element >= 4 and send.type.lanes > 1:
             slots = Slots(send.slots, element, send.type.lanes, element, send.slots * element)
         else:

@@ -114,7 +114,9 @@ class SendLowering:
             return self._route_2d(message, buffer, action, shape)
         if message.shape is not Shape.SCATTERED:
             mask_lanes = min(lanes, 16) if message.shape is Shape.LEGACY_BLOCK else None
-            return self.sends.block(buffer, action, size * message.count, message.alignment, mask_lanes)
+            return self.sends.block(
+                buffer, action, size * message.count, message.alignment, mask_lanes, in_slm
+            )
         if action == bc.STORE and not in_slm:
             self.store_granule = 1
         fill = None

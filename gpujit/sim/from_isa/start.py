@@ -100,7 +100,7 @@ class ThreadStart:
             first, step = asm.integer(self.indirect.base + len(rest)), asm.integer(ids[0].nbytes)
             where = asm.int_op("mad", S64, 1, first, bc.THREAD_SLOT, step)
             sends = Sends(asm, self.launch.gpu)
-            route = sends.block(self.buffer_of(Space.INDIRECT), bc.LOAD, size, 1, None)
+            route = sends.block(self.buffer_of(Space.INDIRECT), bc.LOAD, size, 1, None, in_slm=False)
             sends.load(route, file.registers.write(file.grf, grf_size, dense(size)), where, asm.integer(1))
         if inline:
             start = file.registers.write(file.grf, kernel.payload_register * grf_size, dense(len(inline)))

@@ -9,6 +9,7 @@ bits of one integer.
 from __future__ import annotations
 
 from enum import IntEnum
+from itertools import product
 from typing import Final
 
 # An instruction is eight int32 fields. DST, A, B and C are mostly frame offsets and N is a count.
@@ -28,7 +29,7 @@ OVERFLOW_SLOT: Final = -24  # the last line at which this thread's s32 arithmeti
 POISON_SLOT: Final = -32  # what undefined bytes hold
 ZERO_SLOT: Final = -160  # 128 zero bytes
 
-# Run by `interpreter.py`, as they branch, block or can fault.
+# They branch, block or can fault. `shortcuts.py` runs the easy cases, and `interpreter.py` the rest.
 JUMP, JUMP_UNLESS, REPEAT, CHECK_DIVISOR, SIGNAL, WAIT, EXCHANGE = range(7)
 BLOCK, SCATTERED, BLOCK_2D, ELTWISE, TRAP, END = range(7, 13)
 JUMPS: Final = (JUMP, JUMP_UNLESS, REPEAT)
@@ -57,9 +58,13 @@ STRIDED_MOVES: Final = ((1, 2), (1, 4), (2, 2), (2, 4), (4, 2), (4, 4))  # eleme
 MAD_WAYS: Final = 4
 SHARING_WAYS: Final = 8  # of chains that multiply the same vectors by other scalars
 DPAS_SIMDS: Final = (8, 16, 32)
-MAD_SHAPES: Final = (("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
+MAD_SHAPES: Final = (("f32", 32), ("f32", 16), ("f32", 8), ("s32", 16), ("s32", 8), ("f64", 8))
 
-# Run by `instructions.py`: they touch only the frame. A name is a family and its parameters.
+# What a message does with memory. The actions after PREFETCH are atomic.
+LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32, SWAP_32, SWAP_64 = range(8)
+_BLOCK_SIZES: Final = (16, 32, 64, 128, 256, 512)
+
+# Run by `instructions.py`. All but `block` touch only the frame. A name is a family and its parameters.
 _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("int", op, lanes) for op in INT_OPS for lanes in (1, CHUNK)],
     *[("modular", op, 4, lanes) for op in DWORD_OPS for lanes in (1, CHUNK)],
@@ -87,11 +92,11 @@ _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
         for simd in DPAS_SIMDS
     ],
     *[("dot", signed, depth, simd) for signed in ("src1", "src2") for depth in (1, 8) for simd in DPAS_SIMDS],
+    *[("dot", "bf16", 8, simd) for simd in DPAS_SIMDS],
+    *[("block", *kind) for kind in product((LOAD, PREFETCH), _BLOCK_SIZES, (False, True))],
 )
 OPCODES: Final = {name: code for code, name in enumerate(_VECTOR_INSTRUCTIONS, END + 1)}
 
-# What a message does with memory. The actions after PREFETCH are atomic.
-LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32, SWAP_32, SWAP_64 = range(8)
 SWAP_PLANE: Final = 256  # bytes from a compare-and-swap's expected values, which it replaces, to its new ones
 
 # A message's entry in the tables. One with a single slot has SLOT_STRIDE bytes under each mask bit.
@@ -103,6 +108,7 @@ PITCH_ALIGNMENT, BASE_ALIGNMENT, MAX_PITCH = range(9, 12)
 # Global buffer i lies around address (i + 1) << ADDRESS_SHIFT, so no stray address finds another.
 ADDRESS_SHIFT: Final = 44
 BY_ADDRESS: Final = -1  # as a message's BUFFER
+NO_BUFFER: Final = -1  # as the machine's FAULT_BUFFER
 
 ELTWISE_ALGORITHMS: Final = (
     *("elu", "tanh", "sqrt", "soft_relu", "logistic", "exp", "gelu_tanh", "gelu_erf", "swish"),
@@ -145,7 +151,7 @@ FIRST_GROUP, END_GROUP, PROGRAM_STEPS, THREAD_STEP_LIMIT, STEPS_LEFT, POISON, IS
 THREAD, CURRENT_LINE, STAMP, ORDERED_BELOW, PHASE, ARRIVED, BARRIER_LINE = range(15, 22)
 FAULT_BUFFER, FAULT_OFFSET, FAULT_DETAIL, OVERFLOW_LINE, OVERFLOW_THREAD = range(22, 27)
 WATCHED_ADDRESS, WATCHED_THREAD, WATCHED_LINE, FRAME, UNALIGNED_LINE, TAG = range(27, 33)
-GLOBAL_COUNT, READABLE_TAG, PAGE_TABLE, PAGE_TABLE_MASK, PAGES_USED, PAGE_LIMIT = range(33, 39)
+GLOBAL_COUNT, READABLE_TAG, PAGE_TABLE, PAGE_TABLE_MASK, PAGES_USED, PAGE_LIMIT, MASK = range(33, 40)
 # Then the last offset of each 2D send, by the low bits of its line, to guess its next.
 LAST_OFFSETS: Final = 40
 REMEMBERED_SENDS: Final = 1024

@@ -11,8 +11,8 @@ from llvmlite import ir
 
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.conversions import convert
-from gpujit.sim.machine.features import Features
 from gpujit.sim.machine.multiplies import Multiplies
+from gpujit.sim.machine.shortcuts import Shortcuts
 from gpujit.sim.machine.vectors import (
     I1,
     I8,
@@ -28,38 +28,11 @@ from gpujit.sim.machine.vectors import (
     vector_of,
 )
 
-STRAIGHT_RUN: Final = "gpujit_straight_run"
 _RELATIONS: Final = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _WIDE_THEN_CHUNK: Final = (2 * bc.CHUNK, bc.CHUNK)
 
 
-def straight_run_module(features: Features) -> ir.Module:
-    """`f(pc, frame, tables)` runs these instructions from `pc` on, and returns the first of another kind."""
-    module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(I64, [I64] * 3), STRAIGHT_RUN)
-    function.attributes.add("optsize")  # the loops are short, and unrolling them is most of compile time
-    first, frame, tables = function.args
-    entry, head, advance, leave = (function.append_basic_block() for _ in range(4))
-    e = Emitter(builder := ir.IRBuilder(entry))
-    builder.branch(head)
-    builder.position_at_end(head)
-    pc = builder.phi(I64)
-    switch = builder.switch(e.field(pc, bc.OP), leave)
-    for (family, *parameters), opcode in bc.OPCODES.items():
-        switch.add_case(I64(opcode), block := function.append_basic_block())
-        builder.position_at_end(block)
-        getattr(_Instruction(e, pc, frame, tables, features), f"emit_{family}")(*parameters)
-        builder.branch(advance)
-    builder.position_at_end(advance)
-    pc.add_incoming(first, entry)
-    pc.add_incoming(e.add(pc, bc.INSTRUCTION_BYTES), advance)
-    builder.branch(head)
-    builder.position_at_end(leave)
-    builder.ret(pc)
-    return module
-
-
-class _Instruction(Multiplies):
+class Instruction(Multiplies, Shortcuts):
     def emit_int(self, op: str, lanes: int) -> None:
         """The table holds the mask and the bias that wrap a result to its type."""
         e = self.e

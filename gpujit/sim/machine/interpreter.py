@@ -20,7 +20,6 @@ from gpujit.sim.machine.intrinsics import (
     merged,
     octets,
     straight_run,
-    tags,
     words,
 )
 from gpujit.sim.machine.messages import send_2d, send_block, send_scattered
@@ -45,22 +44,11 @@ def _exchange(m: Any, index: int, instruction: Any) -> None:
 
 
 @inlined
-def _send(m: Any, op: int, message: Any, where: int, regs: int, mask_at: int) -> int:
-    lanes = message[bc.MASK_LANES]
-    # Reading more than a flag's last write would stall the CPU.
-    mask = (tags(mask_at)[0] if lanes <= 16 else ints(mask_at)[0]) & (1 << lanes) - 1
-    if mask == 0:
-        return 0
-    index = message[bc.BUFFER] + 0
-    if index == bc.BY_ADDRESS:
-        lane = 0
-        while op == bc.SCATTERED and not mask >> lane & 1:
-            lane += 1
-        index = (words(where)[lane] - (1 << bc.ADDRESS_SHIFT - 1)) >> bc.ADDRESS_SHIFT
-        if not 0 <= index < m[bc.GLOBAL_COUNT]:
-            m[bc.FAULT_OFFSET] = words(where)[lane]
-            return 0 if message[bc.ACTION] == bc.PREFETCH else Stop.WILD_ADDRESS.value
-    m[bc.FAULT_BUFFER] = index
+def _send(m: Any, op: int, message: Any, where: int, regs: int) -> int:
+    """`Shortcuts.message` has found its mask and its buffer."""
+    index, mask = m[bc.FAULT_BUFFER], m[bc.MASK]
+    if index == bc.NO_BUFFER:
+        return 0 if message[bc.ACTION] == bc.PREFETCH else Stop.WILD_ADDRESS.value
     buffer = words(m[bc.BUFFERS] + 8 * bc.BUFFER_WORDS * index)
     if op == bc.BLOCK:
         return send_block(m, buffer, message, where, regs, mask)
@@ -87,7 +75,8 @@ def _signal(m: Any, thread: Any) -> int:
 
 
 @merged
-def _run_thread(m: Any, index: int, frame: int) -> int:
+def _run_thread(address: int, index: int, frame: int) -> int:
+    m = words(address)
     thread, code, tables = _thread(m, index), m[bc.CODE], m[bc.TABLES]
     m[bc.STAMP] = thread[bc.SIGNALS] + 1 << STAMP_SHIFT | index
     m[bc.ORDERED_BELOW] = thread[bc.WAITS] + 1 << STAMP_SHIFT
@@ -95,19 +84,16 @@ def _run_thread(m: Any, index: int, frame: int) -> int:
     m[bc.TAG] = m[bc.THREAD] % bc.TAG_MODULUS + bc.EARLIER_TAG + 1
     pc, stop = thread[bc.PC], 0
     while stop == 0 and thread[bc.STATUS] == bc.READY:
-        here = straight_run(pc, frame, tables) if ints(pc)[bc.OP] > bc.END else pc
+        here = straight_run(pc, frame, address)
         instruction, pc = ints(here), here + bc.INSTRUCTION_BYTES
         op, dst, a = instruction[bc.OP], frame + instruction[bc.DST], frame + instruction[bc.A]
         m[bc.CURRENT_LINE] = instruction[bc.LINE]
+        if op > bc.END:  # a `block` that has something to check
+            op = bc.BLOCK
         if bc.BLOCK <= op <= bc.BLOCK_2D:
-            stop = _send(m, op, ints(tables + instruction[bc.AUX]), a, dst, frame + instruction[bc.B])
+            stop = _send(m, op, ints(tables + instruction[bc.AUX]), a, dst)
         elif op == bc.JUMP_UNLESS:
-            if words(a)[0] == 0:
-                pc = code + instruction[bc.AUX]
-            elif words(a)[0] != words(frame + instruction[bc.B])[0]:
-                stop = Stop.DIVERGENT_LANES.value
-        elif op == bc.JUMP:
-            pc = code + instruction[bc.AUX]
+            stop = Stop.DIVERGENT_LANES.value
         elif op == bc.REPEAT:
             pc = code + instruction[bc.AUX]
             thread[bc.STEPS] += instruction[bc.N]
@@ -169,7 +155,8 @@ def _reset_group(m: Any) -> None:
 
 
 @merged
-def _run_group(m: Any, group: int) -> int:
+def _run_group(address: int, group: int) -> int:
+    m = words(address)
     size, index, idle = m[bc.GROUP_SIZE], 0, 0
     while idle < size:
         thread = _thread(m, index)
@@ -181,7 +168,7 @@ def _run_group(m: Any, group: int) -> int:
                 words(frame + bc.GROUP_SLOT)[0], words(frame + bc.THREAD_SLOT)[0] = group, index
                 overflow[0] = 0
             m[bc.THREAD], idle = group * size + index, 0
-            stop = _run_thread(m, index, frame)
+            stop = _run_thread(address, index, frame)
             if overflow[0] and not m[bc.OVERFLOW_LINE]:
                 m[bc.OVERFLOW_LINE], m[bc.OVERFLOW_THREAD] = overflow[0], m[bc.THREAD]
             if stop:
@@ -205,7 +192,7 @@ def run_launch(address: int) -> int:
     for group in range(m[bc.FIRST_GROUP], m[bc.END_GROUP]):
         _reset_group(m)
         m[bc.STEPS_LEFT] -= m[bc.PROGRAM_STEPS] * m[bc.GROUP_SIZE]
-        stop = _run_group(m, group)
+        stop = _run_group(address, group)
         if stop:
             return stop
         if m[bc.STEPS_LEFT] < 0:

@@ -11,8 +11,8 @@ from numba import config, njit, types
 from numba.extending import intrinsic, register_jitable
 
 from gpujit.sim.machine.bytecode import EARLIER_TAG, STAMP_SHIFT
-from gpujit.sim.machine.instructions import STRAIGHT_RUN
-from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I8, I16, I32, I64, Emitter, Value, constant
+from gpujit.sim.machine.dispatch import STRAIGHT_RUN
+from gpujit.sim.machine.vectors import DOUBLE, FLOAT, I16, I32, I64, Emitter, Value, constant
 
 # Nothing here allocates or raises, and leaving out the code for both shortens compilation.
 JIT_OPTIONS: Final = {"_nrt": False, "error_model": "numpy"}
@@ -77,19 +77,11 @@ def copy_bytes(_: Any, dst: Any, src: Any, size: Any) -> Any:
 
 @intrinsic
 def warm_cache(_: Any, address: Any) -> Any:
-    """A hint to the CPU, which any address may be given."""
-
-    def emit(e: Emitter, address: Value) -> None:
-        pointer = e.builder.inttoptr(address, I8.as_pointer())
-        signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
-        prefetch = e.builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], signature)
-        e.builder.call(prefetch, [pointer, I32(0), I32(3), I32(1)])  # to read, in every level, as data
-
-    return _signature(1, emit)
+    return _signature(1, Emitter.warm_cache)
 
 
 @intrinsic
-def straight_run(_: Any, pc: Any, frame: Any, tables: Any) -> Any:
+def straight_run(_: Any, pc: Any, frame: Any, m: Any) -> Any:
     """Only a call. The function is compiled apart, since numba would optimise it again in each caller."""
     binding.add_symbol(STRAIGHT_RUN, 1)  # numba links what it compiles, though we never run its copy
     return _signature(3, lambda e, *args: e.call_named(STRAIGHT_RUN, I64, args))

@@ -95,7 +95,7 @@ def _target(cpu: str = "", features: str = "") -> Any:
 
 def _compile() -> bytes:
     """The CPU's features on a line, then the object code."""
-    from gpujit.sim.machine.instructions import straight_run_module
+    from gpujit.sim.machine.dispatch import straight_run_module
     from gpujit.sim.machine.interpreter import run_launch
     from gpujit.sim.machine.intrinsics import compile_to_llvm
 

@@ -33,7 +33,6 @@ from gpujit.sim.machine.intrinsics import (
 )
 
 _FAR: Final = 1 << 30  # bytes: only wrapping sends an address so far astray
-_ROWS_AHEAD: Final = 4
 _SCRAMBLE: Final = 0x9E3779B1  # spreads the pages of any stride over the hash table
 
 
@@ -243,16 +242,7 @@ def send_block(m: Any, buffer: Any, message: Any, where: int, regs: int, mask: i
     offset = words(where)[0] - buffer[bc.BASE]
     if offset & (message[bc.ALIGNMENT] - 1) and not _is_aligned_enough(m, buffer, message, offset):
         return _stop_at(m, Stop.MISALIGNED.value, offset, message[bc.LEAST_ALIGNMENT])
-    whole = mask == (1 << lanes) - 1
-    if whole and message[bc.ACTION] == bc.LOAD and 0 <= offset <= buffer[bc.FREE_BYTES] - size:
-        # Kernels read tiles row by row, at strides that the CPU cannot see through an interpreter.
-        ahead = buffer[bc.ADDRESS] + offset + _ROWS_AHEAD * (offset - buffer[bc.LAST_OFFSET])
-        buffer[bc.LAST_OFFSET] = offset
-        warm_cache(ahead)
-        warm_cache(ahead + size - 1)
-        copy_bytes(regs, buffer[bc.ADDRESS] + offset, size)
-        return 0
-    piece = size if whole else message[bc.SLOT_STRIDE]
+    piece = size if mask == (1 << lanes) - 1 else message[bc.SLOT_STRIDE]
     start, lane, stop = 0, 0, 0
     while start < size and stop == 0:
         if mask >> lane & 1:
@@ -315,6 +305,13 @@ def _broken_rule(message: Any, base: int, header: Any) -> int:
 
 
 @inlined
+def _load_rows(regs: int, row_stride: int, memory: int, pitch: int, rows: int, size: int, step: int) -> None:
+    for row in range(rows):
+        warm_cache(memory + row * pitch + step)
+        copy_bytes(regs + row * row_stride, memory + row * pitch, size)
+
+
+@inlined
 def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
     """Moves plain rows; the lowering interleaves or transposes them."""
     header, base = ints(where), words(where)[0] - buffer[bc.BASE]
@@ -339,11 +336,17 @@ def send_2d(m: Any, buffer: Any, message: Any, where: int, regs: int) -> int:
         reach = size + (bottom - top - 1) * pitch
         if action == bc.LOAD and 0 <= offset <= buffer[bc.FREE_BYTES] - reach:
             memory = buffer[bc.ADDRESS] + offset
-            for row in range(bottom - top):
-                warm_cache(memory + row * pitch + step)
-                copy_bytes(payload + row * row_stride, memory + row * pitch, size)
+            if size == 64:  # a constant size makes each copy one instruction
+                _load_rows(payload, row_stride, memory, pitch, bottom - top, 64, step)
+            elif size == 32:
+                _load_rows(payload, row_stride, memory, pitch, bottom - top, 32, step)
+            else:
+                _load_rows(payload, row_stride, memory, pitch, bottom - top, size, step)
         elif action != bc.PREFETCH or not 0 <= offset <= buffer[bc.SIZE] - reach:
             for row in range(bottom - top):
+                ahead = offset + row * pitch + step
+                warm_cache(buffer[bc.ADDRESS] + ahead)
+                warm_cache(buffer[bc.SHADOW] + 2 * (ahead >> buffer[bc.GRANULE_SHIFT]))
                 stop = _transfer(m, buffer, action, offset + row * pitch, payload + row * row_stride, size)
                 if stop:
                     return stop

@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Final
 
 from llvmlite import ir
 
 from gpujit.sim.machine import bytecode as bc
 from gpujit.sim.machine.operands import Operands
-from gpujit.sim.machine.vectors import I16, I32, I64, STORAGE, Emitter, Value, constant, lanes_of, size_of
-
-_SUMS: Final = 8  # vector registers: enough to hide a multiply's latency, and AVX2 has 16 in all
+from gpujit.sim.machine.vectors import (
+    FLOAT,
+    I16,
+    I32,
+    I64,
+    STORAGE,
+    Emitter,
+    Value,
+    constant,
+    lanes_of,
+    size_of,
+)
 
 
 class Multiplies(Operands):
+    @property
+    def sum_bytes(self) -> int:
+        """Sums get half of the vector registers: 8 of AVX2's, or 16 of AVX-512's."""
+        return self.features.lanes * 4 * self.features.lanes
+
     def emit_mad(self, kind: str, lanes: int, a_stride: int, ways: int) -> None:
         """N chains of mads, `ways` at a time, each with its sum kept in a CPU register.
 
@@ -22,7 +35,7 @@ class Multiplies(Operands):
         """
         e, element = self.e, STORAGE[kind]
         shares_b = ways == bc.SHARING_WAYS  # loads, not multiplies, limit the speed
-        ways = min(ways, _SUMS * 4 * self.features.lanes // (lanes * size_of(element)))
+        ways = min(ways, self.sum_bytes // (lanes * size_of(element)))
 
         def abreast(index: Value) -> None:
             entries = [e.at(self.table, e.add(index, way), 28) for way in range(ways)]
@@ -94,23 +107,31 @@ class Multiplies(Operands):
                     e.store(e.add(dst, offset), (e.add if kind == "s16" else e.fadd)(before, total))
 
             def columns(lane: Value) -> None:
-                fours = e.and_(rows, -4)
-                e.loop(fours, 4, lambda row: some_rows(lane, row, 4))
-                e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(fours, row), 1))
+                row_bytes = width // 8 * eight.count * size_of(eight.element)
+                heights = (8, 4) if 8 * row_bytes <= self.sum_bytes else (4,)
+                e.in_pieces(rows, heights, lambda row, count: some_rows(lane, row, count))
+                e.loop(e.and_(rows, 3), 1, lambda row: some_rows(lane, e.add(e.and_(rows, -4), row), 1))
 
             e.loop(I64(simd), width, columns)
 
         e.loop(self.n, 1, one)
 
-    def emit_dot(self, signed: str, depth: int, simd: int) -> None:
-        """As `dpas`, on bytes, with a sign only in those of `signed`. It needs `Features.dot_product`."""
+    def emit_dot(self, kind: str, depth: int, simd: int) -> None:
+        """As `dpas`, with the CPU's own instruction, if it has one, on operands that are not widened.
+
+        `kind` is bf16, or for bytes the one operand that has a sign.
+        """
         e = self.e
-        if not self.features.dot_product:
+        if not (self.features.bf16_product if kind == "bf16" else self.features.dot_product):
             return
         width = min(simd, 16)
 
         def add(total: Value, src1: Value, src2: Value) -> Value:
-            return self._dot_product(total, *((src2, src1) if signed == "src1" else (src1, src2)))
+            if kind == "bf16":
+                sums, name = e.cast("bitcast", total, FLOAT), f"dpbf16ps.{32 * lanes_of(total)}"
+                sums = e.call_named(f"llvm.x86.avx512bf16.{name}", sums.type, (sums, src1, src2))
+                return e.cast("bitcast", sums, I32)
+            return self._dot_product(total, *((src2, src1) if kind == "src1" else (src1, src2)))
 
         def one(index: Value) -> None:
             entry = e.at(self.table, index, 24)

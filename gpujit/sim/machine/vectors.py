@@ -72,6 +72,10 @@ class Emitter:
         """An int32 of an instruction or table entry."""
         return self.builder.sext(self.load(self.add(record, 4 * index), I32), I64)
 
+    def word(self, record: Value, index: int) -> Value:
+        """An int64 of the machine's record or of a buffer's."""
+        return self.load(self.add(record, 8 * index), I64)
+
     def cast(self, how: str, value: Value, element: Any) -> Value:
         """Apply `zext`, `fptosi`, `bitcast` and so on, lane by lane."""
         return getattr(self.builder, how)(value, vector_of(element, lanes_of(value)))
@@ -143,6 +147,13 @@ class Emitter:
         for width in widths[1:]:
             with self.builder.if_then(self.test(self.and_(count, width), "!=", 0)):
                 body(self.and_(count, -2 * width), width)
+
+    def warm_cache(self, address: Value) -> None:
+        """A hint to the CPU, which any address may be given."""
+        pointer = self.builder.inttoptr(address, I8.as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        prefetch = self.builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], signature)
+        self.builder.call(prefetch, [pointer, I32(0), I32(3), I32(1)])  # to read, in every level, as data
 
     def copy(self, dst: Value, src: Value, size: Value) -> None:
         """Inline, since most copies are too short to repay a call of memcpy."""
