@@ -20,6 +20,8 @@ _IN_EXTENSION: Final = {
     "f4_e2m1": "float4_e2m1fn",
 }
 _F32_DIGITS: Final = 24
+_F16_IN_F32: Final = ~0x70000000  # all but the three exponent bits that f16 lacks
+_F16_REBIAS: Final = np.float32(2.0 ** (127 - 15))
 _CHUNK: Final = 2**16  # elements looked up at a time, as NumPy widens the indices first
 
 
@@ -55,11 +57,28 @@ def convert_into(target: NDArray[Any], values: NDArray[Any]) -> None:
     if not is_narrow_float or values.itemsize > 2 or values.dtype == target.dtype:
         np.copyto(target, values, casting="unsafe")
         return
+    if target.dtype == np.float32 and _widened_by_shift(target, values):
+        return
     table, bits = _table(values.dtype, target.dtype), [a.view(f"u{a.itemsize}") for a in (values, target)]
     modes: Any = [["readonly"], ["writeonly"]]
     with np.nditer(bits, ("external_loop", "buffered", "zerosize_ok"), modes, buffersize=_CHUNK) as parts:
         for indices, converted in parts:
             table.take(indices, out=converted, mode="wrap")
+
+
+def _widened_by_shift(target: NDArray[np.float32], values: NDArray[Any]) -> bool:
+    """Moving the bits is faster still, for bf16 and for f16 that is all finite."""
+    if values.itemsize != 2:
+        return False
+    bits = target.view(np.int32)
+    np.copyto(bits, values.view(np.int16))
+    if values.dtype != np.float16:
+        bits <<= 16
+        return True
+    bits <<= 13
+    bits &= _F16_IN_F32
+    target *= _F16_REBIAS
+    return bool(target.size == 0 or max(target.max(), -target.min()) <= np.finfo(np.float16).max)
 
 
 @cache

@@ -17,6 +17,7 @@ Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
 
 _PLACES_AT_A_TIME: Final = 1 << 18
+_SLAB_BYTES: Final = 1 << 17
 
 
 def aligned_zeros(size: int) -> Bytes:
@@ -27,13 +28,24 @@ def aligned_zeros(size: int) -> Bytes:
 
 
 def _copy(target: Array, source: Array) -> None:
-    """NumPy is slow over short rows, so an inner block that both sides keep together moves as one item."""
-    size = target.itemsize
-    together = [axis for axis in range(target.ndim) if target.strides[axis] == source.strides[axis] == size]
-    if target.dtype == source.dtype and together and target.size >= _PLACES_AT_A_TIME:
-        row = np.dtype((np.void, size * target.shape[together[0]]))
+    """NumPy is slow over short rows, and over sides that lie in different orders and exceed the cache."""
+    if target.size < _PLACES_AT_A_TIME:
+        convert_into(target, source)
+        return
+    if target.dtype != source.dtype:
+        convert_into(converted := np.empty_like(source, target.dtype), source)
+        source = converted
+    size, axes = target.itemsize, range(target.ndim)
+    if together := [axis for axis in axes if target.strides[axis] == source.strides[axis] == size]:
+        row = np.dtype((np.void, size * target.shape[together[0]]))  # an inner block moves as one item
         target, source = (np.moveaxis(array, together[0], -1).view(row) for array in (target, source))
-    convert_into(target, source)
+    outer = max(
+        axes, key=lambda axis: min(target.strides[axis], source.strides[axis]) * (target.shape[axis] > 1)
+    )
+    target, source = (np.moveaxis(array, outer, 0) for array in (target, source))
+    step = max(1, _SLAB_BYTES * len(target) // target.nbytes)
+    for start in range(0, len(target), step):
+        target[start : start + step] = source[start : start + step]
 
 
 @dataclass(frozen=True, slots=True)

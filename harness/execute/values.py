@@ -21,7 +21,7 @@ from harness.reference.sampled import outputs_at
 from harness.reference.tensors import Array, Tensors, output_types, round_to
 from harness.status import Status
 
-_CHUNK: Final = 2**16  # elements compared at a time, so that temporaries stay in the cache
+_CHUNK: Final = 2**17  # elements compared at a time, so that temporaries stay in the cache
 _TOO_FEW_TO_JUDGE: Final = 10
 _LARGE_OUTPUT: Final = 2**21
 _SECOND_OPINIONS: Final = 1024

@@ -63,6 +63,7 @@ _OWNED: Final = (
 _SIGNATURES: Final[dict[str, Sequence[type]]] = {
     "engine_create": (_Out, c_int, c_size_t),
     "stream_create": (_Out, _Handle, ctypes.c_uint),
+    "get_effective_cpu_isa": (),
     "stream_wait": (_Handle,),
     "set_primitive_cache_capacity": (c_int,),
     "set_default_fpmath_mode": (c_int,),

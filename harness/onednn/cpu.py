@@ -1,4 +1,4 @@
-"""f32 primitives of the CPU engine, on NumPy's arrays."""
+"""Primitives of the CPU engine, on NumPy's f32 arrays."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ class CpuScope(Scope):
             engine.api.omp_set_num_threads(1)
         super().__init__(engine)
 
-    def any_layout(self, array: NDArray[Any]) -> c_void_p:
-        return self.describe(array.shape, "f32")
+    def any_layout(self, array: NDArray[Any], type_: str = "f32") -> c_void_p:
+        return self.describe(array.shape, type_)
 
     def layout_of(self, array: NDArray[Any]) -> c_void_p:
         assert array.dtype == "float32", f"the CPU engine is used for f32, not {array.dtype}"

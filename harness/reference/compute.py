@@ -46,8 +46,11 @@ class Reference:
         with np.errstate(all="ignore"):
             return _COMPUTATIONS[problem.primitive](self, problem, inputs)
 
-    def _convolve(self, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
-        return self._weighted(self.operations, problem, inputs)
+    def _convolve(self, problem: ConvProblem, inputs: Inputs) -> dict[str, Array]:
+        sums = self.operations
+        if isinstance(sums, LibraryOperations):
+            sums = sums.fastest_for(problem)
+        return self._weighted(sums, problem, inputs)
 
     def _deconvolve(self, problem: _Weighted, inputs: Inputs) -> dict[str, Array]:
         return self._weighted(Transposed(self.operations), problem, inputs)

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Final, Generic, TypeVar
 
 from gpujit.ir.interpreter import collect_rarely
+from harness.sweep.heap import keep_freed_memory, return_spare_memory
 from harness.sweep.result import Mishap
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class _Worker(Generic[T]):
     def give(self, job: Job[T], threads: int) -> None:
         self.started, self.jobs, self.group = time.monotonic(), self.jobs + 1, job.group
         with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
-            self.pipe.send((job.task, threads))
+            self.pipe.send((job.task, threads, job.memory))
 
     @property
     def elapsed(self) -> float:
@@ -77,11 +78,15 @@ def _serve(work: Callable[[T, int], object], pipe: Connection, inherited: list[C
         signal.signal(ending, signal.SIG_DFL)
     gc.freeze()  # or the collector would scan, and thereby copy, all that the parent has loaded
     collect_rarely()
+    keep_freed_memory()
     for connection in inherited:  # or the parent's death would never read as the end of the pipe
         connection.close()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            pipe.send(work(*pipe.recv()))
+            task, threads, memory = pipe.recv()
+            answer = work(task, threads)
+            return_spare_memory(memory)
+            pipe.send(answer)
 
 
 class Workers(Generic[T, R]):

@@ -166,7 +166,7 @@ def _stamp(e: Emitter, writes: bool, shadow: Value, plane: Value, count: Value, 
     Three planes hold the last write, the latest read, and the latest read by any other thread.
     With no race, the result is UNWRITTEN for a read of a granule that has had no write, or else 0.
     """
-    lanes = 16
+    lanes = 8  # a wider store would overlap the next message's stamps, and stall its load
     stamp, ordered_below = (e.splat(e.builder.trunc(value, I32), lanes) for value in stamps)
 
     def is_ours(other: Value) -> Value:

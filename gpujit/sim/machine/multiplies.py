@@ -124,14 +124,27 @@ class Multiplies(Operands):
         e = self.e
         if not (self.features.bf16_product if kind == "bf16" else self.features.dot_product):
             return
+        element, plus = (FLOAT, e.fadd) if kind == "bf16" else (I32, e.add)
+        # A row of eight lanes fills half a vector, so there each lane takes two steps of depth side by side.
+        steps = 2 if simd == depth == 8 and self.features.dot_product == 16 else 1
         width = min(simd, 16)
 
-        def add(total: Value, src1: Value, src2: Value) -> Value:
+        def multiply_add(total: Value, src1: Value, src2: Value) -> Value:
             if kind == "bf16":
-                sums, name = e.cast("bitcast", total, FLOAT), f"dpbf16ps.{32 * lanes_of(total)}"
-                sums = e.call_named(f"llvm.x86.avx512bf16.{name}", sums.type, (sums, src1, src2))
-                return e.cast("bitcast", sums, I32)
+                name = f"llvm.x86.avx512bf16.dpbf16ps.{32 * lanes_of(total)}"
+                return e.call_named(name, total.type, (total, src1, src2))
             return self._dot_product(total, *((src2, src1) if kind == "src1" else (src1, src2)))
+
+        def sums(weights: Sequence[Value], src2: Value, rows: int) -> list[Value]:
+            totals = [constant(ir.VectorType(element, steps * width), 0)] * rows
+            for turn, weight in enumerate(weights):
+                for row in range(rows):
+                    factor = e.load(e.add(src2, 4 * (row * depth + turn * steps)), ir.IntType(32 * steps))
+                    repeated = e.builder.bitcast(e.splat(factor, width), weight.type)
+                    totals[row] = multiply_add(totals[row], weight, repeated)
+            if steps == 2 and rows > 1:
+                totals = [e.shuffle(totals[row], totals[row + 1], range(32)) for row in range(0, rows, 2)]
+            return [_add_pairs(e, total) for total in totals] if steps == 2 else totals
 
         def one(index: Value) -> None:
             entry = e.at(self.table, index, 24)
@@ -139,29 +152,19 @@ class Multiplies(Operands):
             acc_moves, rows = e.field(entry, 2), e.field(entry, 3)
 
             def columns(lane: Value) -> None:
-                weights = [e.load(e.at(src1, e.at(lane, d, simd), 4), I32, width) for d in range(depth)]
+                starts = [e.at(src1, e.at(lane, d, simd), 4) for d in range(0, depth, steps)]
+                weights = [e.load(start, I32, steps * width) for start in starts]
+                order = [step * width + column for column in range(width) for step in range(steps)]
+                weights = [e.shuffle(weight, weight, order) for weight in weights]
 
-                def one_row(row: Value) -> None:
-                    offset = e.mul(e.at(lane, row, simd), 4)
-                    total = e.load(e.at(acc, acc_moves, offset), I32, width)
-                    for d, weight in enumerate(weights):
-                        repeated = e.splat(e.load(e.add(e.at(src2, row, 4 * depth), 4 * d), I32), width)
-                        total = add(total, weight, repeated)
-                    e.store(e.add(dst, offset), total)
+                def some_rows(first: Value, count: int) -> None:
+                    totals = sums(weights, e.at(src2, first, 4 * depth), count)
+                    for row, total in zip(range(0, count, count // len(totals)), totals, strict=True):
+                        offset = e.mul(e.at(lane, e.add(first, row), simd), 4)
+                        before = e.load(e.at(acc, acc_moves, offset), element, lanes_of(total))
+                        e.store(e.add(dst, offset), plus(before, total))
 
-                def two_rows(row: Value) -> None:
-                    offset = e.mul(row, 32)
-                    total = e.load(e.at(acc, acc_moves, offset), I32, 16)
-                    both = e.load(e.add(src2, offset), I32, 16)
-                    for d, weight in enumerate(weights):
-                        repeated = e.shuffle(both, both, [d] * 8 + [8 + d] * 8)
-                        total = add(total, e.shuffle(weight, weight, [*range(8), *range(8)]), repeated)
-                    e.store(e.add(dst, offset), total)
-
-                done = I64(0)
-                if simd == depth == 8 and self.features.dot_product == 16:  # a row fills half a vector
-                    e.loop(done := e.and_(rows, -2), 2, two_rows)
-                e.loop(e.sub(rows, done), 1, lambda row: one_row(e.add(done, row)))
+                e.in_pieces(rows, (8, 4, 2, 1) if self.features.lanes == 16 else (2, 1), some_rows)
 
             e.loop(I64(simd), width, columns)
 

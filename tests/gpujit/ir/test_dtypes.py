@@ -19,3 +19,10 @@ def test_every_value_converts_as_numpy_would_between_any_strides(source, target)
     with np.errstate(invalid="ignore", over="ignore"):
         assert converted[:, ::2].tobytes() == values.astype(target).tobytes()
     assert not any(converted[:, 1::2].tobytes())
+
+
+def test_finite_f16_widens_exactly_with_its_subnormals_and_signed_zeros():
+    values = np.arange(1 << 16).astype(np.uint16).view(np.float16)
+    values = values[np.isfinite(values)]
+    convert_into(converted := np.empty(values.shape, np.float32), values)
+    assert converted.tobytes() == values.astype(np.float32).tobytes()

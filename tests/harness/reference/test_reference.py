@@ -9,7 +9,7 @@ from harness.corpus.generate import generate
 from harness.errors import InputError
 from harness.execute.thresholds import Thresholds
 from harness.execute.values import compare_tensor
-from harness.reference import compute, load_reference, make_inputs, output_types
+from harness.reference import compute, library, load_reference, make_inputs, output_types
 from harness.reference.compute import ARBITER, Reference
 from harness.reference.tensors import round_to
 
@@ -105,3 +105,25 @@ def test_a_kernel_deeper_than_its_input_does_not_upset_the_library():
     problem = parse_problem("--dir=BWD_WB mb1ic20id5oc16od3kd7sd2pd3")
     inputs = make_inputs(problem)
     np.testing.assert_equal(load_reference().compute(problem, inputs), ARBITER.compute(problem, inputs))
+
+
+@needs_library
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--dt=bf16",
+        "--dt=bf16 --dir=BWD_D",
+        "--dt=bf16 --dir=BWD_WB",
+        "--dt=u8:s8:s32",
+        "--dt=u8:s8:s32 --attr-zero-points=src:common:-300",
+        "--dt=f16",
+        "--dt=f32:bf16:bf16 --dir=BWD_D",
+        "--dt=bf16:f32:bf16 --dir=BWD_W",
+    ],
+)
+def test_a_layer_that_may_multiply_in_bf16_loses_no_bit(options, monkeypatch):
+    monkeypatch.setattr(library, "_FLOPS_WORTH_BF16", 0)
+    problem = parse_problem(f"{options} mb3ic35ih9oc21kh3ph1")
+    inputs = make_inputs(problem, 1)
+    computed, exact = load_reference().compute(problem, inputs), ARBITER.compute(problem, inputs)
+    assert all(np.array_equal(computed[name], exact[name]) for name in exact)
