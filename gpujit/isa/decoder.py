@@ -154,7 +154,8 @@ def _predicate(code: int, inverted: bool, arch: Arch) -> Predicate | None:
 def _condition(opcode: Opcode, code: int) -> Condition | None:
     if opcode in (Opcode.MATH_INVM, Opcode.MATH_RSQTM):
         return Condition.EARLY_OUT
-    if code == 0 or opcode not in SOURCE_COUNTS or opcode in MATH or opcode in enc.WITH_CONTROL_BYTE:
+    has_function = opcode in MATH or opcode is Opcode.SHFL
+    if code == 0 or opcode not in SOURCE_COUNTS or has_function or opcode in enc.WITH_CONTROL_BYTE:
         return None
     return enc.look_up(enc.CONDITIONS, code, "condition")
 

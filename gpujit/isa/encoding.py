@@ -47,6 +47,7 @@ OPCODES: Final = _runs(
 )
 FUNCTIONS: Final = {
     "math": _runs({1: "inv log exp sqt rsqt sin cos", 9: "fdiv pow idiv iqot irem invm rsqtm"}),
+    "shfl": {6: "idx4"},
     "sync": _runs({0: "nop", 2: "allrd allwr", 12: "flush", 14: "bar host"}),
 }
 REPLACED_ON_XE3P: Final = {"math.fdiv": "math.tanh", "math.pow": "math.sigm"}

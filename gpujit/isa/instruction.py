@@ -19,6 +19,7 @@ class Opcode(StrEnum):
     # Moves and logic
     MOV = "mov"
     MOVI = "movi"  # lane i reads at the address in a0.i
+    SHFL = "shfl.idx4"  # each 4-bit index in src1 picks a part of one of src0's 16 dwords
     SEL = "sel"
     CSEL = "csel"
     NOT = "not"
@@ -116,7 +117,7 @@ SOURCE_COUNTS: Final = {
     **dict.fromkeys(_opcodes("mov not bfrev lzd fbh fbl cbit frc rndd rnde rndu rndz"), 1),
     **dict.fromkeys(_opcodes("math.inv math.log math.exp math.sqt math.rsqt math.rsqtm"), 1),
     **dict.fromkeys(_opcodes("math.sin math.cos math.tanh math.sigm"), 1),
-    **dict.fromkeys(_opcodes("movi sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
+    **dict.fromkeys(_opcodes("movi shfl.idx4 sel and or xor shl shr asr rol ror bfi1 cmp cmpn"), 2),
     **dict.fromkeys(_opcodes("add addc subb avg mul mac mach macl mullh srnd"), 2),
     **dict.fromkeys(_opcodes("math.fdiv math.pow math.idiv math.iqot math.irem math.invm"), 2),
     **dict.fromkeys(_opcodes("csel bfn bfe bfi2 add3 mad madm dnscl dp4a dpas dpasw"), 3),

@@ -99,7 +99,7 @@ def _head(text: str, braces: str | None) -> tuple[Instruction, str]:
     """The instruction without operands, and the unit if it is a send."""
     parts = _match(_HEAD, text)
     stem, _, suffix = parts["name"].partition(".")
-    name = parts["name"] if stem in ("math", "sync") else stem
+    name = parts["name"] if stem in ("math", "shfl", "sync") else stem
     try:
         opcode = Opcode(name)
     except ValueError:

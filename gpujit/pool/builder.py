@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 from typing import Final
 
 from gpujit.emit.occupancy import describe_threads
-from gpujit.errors import BadConfig, OverBudget
+from gpujit.errors import BadConfig, Declined, OverBudget
 from gpujit.hw import Gpu
 from gpujit.ir.expr import FALSE, all_lanes_are
 from gpujit.ir.funcs import MASK, Send, SendOp
+from gpujit.ir.layout import UntileableLayout
 from gpujit.ir.scopes import peak_regs
 from gpujit.ir.stmt import EMPTY, Call, Group, Stmt
 from gpujit.ir.traverse import rewrite_leaves
@@ -37,13 +39,11 @@ def build(problem: PoolProblem, gpu: Gpu, cfg: str = "", edits: Sequence[Edit] =
     tiling: Tiling | None = choose_tiling(pool)
     cuts = 0
     while tiling is not None:
-        if wanted in (None, cuts):
-            kernel = _build_tiled(pool, tiling, f"cuts={cuts}", edits)
-            regs = peak_regs(kernel.body, gpu.grf_size)
-            if regs + (_CODEGEN_REGS if wanted is None else 0) <= REGS:
-                return kernel
-            if wanted is not None:
-                raise OverBudget(f"with cuts={cuts} the kernel needs {regs} registers of {REGS}")
+        if wanted == cuts:
+            return _build_within(REGS, pool, tiling, cuts, edits)
+        if wanted is None:
+            with suppress(OverBudget):
+                return _build_within(REGS - _CODEGEN_REGS, pool, tiling, cuts, edits)
         tiling, cuts = tiling.cut(), cuts + 1
     if wanted is None:
         raise OverBudget(f"even the smallest loop needs more than {REGS} registers")
@@ -58,9 +58,20 @@ def parse_cfg(cfg: str) -> int | None:
     return int(values[-1]) if values else None
 
 
+def _build_within(budget: int, pool: Pool, tiling: Tiling, cuts: int, edits: Sequence[Edit]) -> Kernel:
+    kernel = _build_tiled(pool, tiling, f"cuts={cuts}", edits)
+    if (regs := peak_regs(kernel.body, pool.gpu.grf_size)) > budget:
+        raise OverBudget(f"with cuts={cuts} the kernel needs {regs} registers of {budget}")
+    return kernel
+
+
 def _build_tiled(pool: Pool, tiling: Tiling, cfg: str, edits: Sequence[Edit]) -> Kernel:
     problem = pool.problem
-    stages = run_pipeline(POOL_PIPELINE, *build_ir(pool, tiling), edits)
+    try:
+        body, context = build_ir(pool, tiling)
+    except UntileableLayout as error:
+        raise Declined(f"oneDNN fails to create a pooling whose {error}") from None
+    stages = run_pipeline(POOL_PIPELINE, body, context, edits)
     # A reproduced fault: the threads cover the padding of src, and dst may have more.
     is_cleared = Repair.CLEAR_DST_BEFORE_POOLING.is_on and any(
         pool.dst.elems(dim) > pool.src.elems(dim) for dim in "ab"

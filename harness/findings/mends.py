@@ -27,6 +27,7 @@ from gpujit.isa.message import Action, Message, Shape, Space
 from gpujit.isa.scoreboard import Hazard, block_ends, find_hazard
 
 _TIE_BITS: Final = 0x1FFFF
+_DIVISION_STEPS: Final = 3
 _WAIT_FOR_ALL: Final = Instruction(Opcode.SYNC_ALLWR, scoreboard=Scoreboard(1, Pipe.ALL))
 
 
@@ -133,6 +134,40 @@ def _count_behind(reciprocal: Immediate) -> Immediate | None:
         return None
     count = np.rint(1 / value)
     return reciprocal._replace(bits=int(count.view("u4"))) if 1 / count == value else None
+
+
+def divide_negatives_exactly(kernel: MachineKernel) -> MachineKernel:
+    """`eidiv` copies x, multiplies by a reciprocal and shifts. With 2x + 1 and a bit more, it is exact."""
+    edits: dict[int, list[Instruction]] = {}
+    code = [(index, step) for index, step in enumerate(kernel.instructions) if step.dst is not None]
+    for position, (index, step) in enumerate(code):
+        following = [later for _, later in code[position + 1 : position + 1 + _DIVISION_STEPS]]
+        if step.dst is None or (shift := _shift_of_quotient(step, following)) is None:
+            continue
+        x, (shift_index, last) = step.dst._replace(vertical=0), code[position + 1 + shift]
+        product, bits = last.sources[0], last.sources[-1]
+        count = Immediate((bits.bits % 64 if isinstance(bits, Immediate) else 0) + 1, TYPES["ud"])
+        doubled = step._replace(opcode=Opcode.ADD, sources=(x, x))
+        made_odd = step._replace(opcode=Opcode.ADD, sources=(x, Immediate(1, TYPES["d"])))
+        edits[index] = _alone(step, doubled, made_odd)
+        edits[shift_index] = _alone(last._replace(opcode=Opcode.ASR, sources=(product, count)))
+    return _edited(kernel, edits)
+
+
+def _shift_of_quotient(copy: Instruction, following: Sequence[Instruction]) -> int | None:
+    """Its place in `following`, if only multiplications of the copy by constants come before it."""
+    if (copy.opcode, copy.lanes) != (Opcode.MOV, 1) or copy.dst is None or copy.dst.type is not TYPES["d"]:
+        return None
+    for place, step in enumerate(following):
+        match step.opcode, step.sources:
+            case Opcode.MUL | Opcode.MACH, (Register() as x, Immediate()) if x[:3] == copy.dst[:3]:
+                continue
+            case Opcode.ASR, (Register(), Immediate()) if place > 0:
+                return place
+            case Opcode.MOV, (Register() as product,) if step.dst and product[:3] == step.dst[:3]:
+                return place if place > 0 else None  # a shift by 0
+        break
+    return None
 
 
 # Waits

@@ -44,6 +44,7 @@ PATCHES: Final[Mapping[str, Patch]] = {
     "skip-shuffles": _in_each_kernel(mends.skip_shuffles),
     "clamp-past-nan": _in_each_kernel(mends.clamp_past_nan),
     "divide-exactly": _in_each_kernel(mends.divide_exactly),
+    "divide-negatives-exactly": _in_each_kernel(mends.divide_negatives_exactly),
     "wait-around-pairs": _in_each_kernel(mends.wait_around_pairs),
     "wait-for-earlier-readers": _in_each_kernel(mends.wait_for_earlier_readers),
     "meet-after-last-multiply": _in_each_kernel(mends.meet_after_last_multiply),

@@ -29,7 +29,7 @@ from harness.trials.makers import our_trial
 from harness.trials.trial import CODE_GENERATOR, Trial
 from harness.trials.variant import Variant
 
-_GUESSED_TILINGS: Final = 4
+_GUESSED_TILINGS: Final = 24
 _STOP_A_RUN: Final = (Kind.MISALIGNED, Kind.SLM_RACE)  # although the rest of it could be checked
 _LEAVE_UNDEFINED: Final = (Kind.UNWRITTEN, Kind.UNINITIALIZED)
 
@@ -43,7 +43,7 @@ def twins_of(trial: Trial) -> Iterator[Trial]:
 
 
 def _our_kernels(trial: Trial) -> Iterator[Trial]:
-    """A release build keeps its tiling to itself, so a few are tried."""
+    """A release build keeps its tiling to itself, so ours are offered, the likeliest first."""
     bench, variant = trial.bench, trial.variant
     if trial.log and trial.log.tiling:
         yield our_trial(bench, replace(variant, gpu=trial.log.device, cfg=trial.log.cfg))

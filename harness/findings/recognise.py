@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
+from typing import Final
 
 from gpujit.repairs import Repair
 from harness.corpus.words import type_name
@@ -21,14 +23,20 @@ from harness.trials.makers import our_trial
 from harness.trials.traits import traits_of, without_trait
 from harness.trials.trial import Trial
 
+_FIRST_GUESSES: Final = 4  # at the tiling of a release build
+
 
 def recognise(trial: Trial, findings: Sequence[Finding]) -> Finding | None:
     if trial.final.status is not Status.FAILED:
         return None
     inquiry = _Inquiry(trial, [finding for finding in findings if not finding.is_fixed_in(trial.version)])
-    for finding, rule in inquiry.candidates:
-        if _fits_failure(rule, trial) and inquiry.proves(finding, rule):
+    fitting = [(finding, rule) for finding, rule in inquiry.candidates if _fits_failure(rule, trial)]
+    for finding, rule in fitting:
+        if inquiry.proves(finding, rule):
             return finding
+    repairs = [(finding, rule) for finding, rule in fitting if rule.repair]
+    if repairs and inquiry.finds_twin_further_on():
+        return next((finding for finding, rule in repairs if inquiry.proves(finding, rule)), None)
     return None
 
 
@@ -42,6 +50,7 @@ def _fits_failure(rule: Rule, trial: Trial) -> bool:
 class _Inquiry:
     def __init__(self, trial: Trial, findings: Sequence[Finding]) -> None:
         self.trial, self.findings = trial, findings
+        self._guesses = twins_of(trial)
         self.candidates = list(self._rules_that_fit_the_case())
         # A case can have two listed faults, and is right only once both are repaired.
         self.repairs = frozenset(Repair(rule.repair) for _, rule in self.candidates if rule.repair)
@@ -81,8 +90,19 @@ class _Inquiry:
         """Our own kernels that go wrong exactly as the witness does."""
         if self.trial.is_ours:
             return [self.trial]
-        twin = next((twin for twin in twins_of(self.trial) if predicts(twin, self.trial)), None)
+        return self._twin_among(islice(self._guesses, _FIRST_GUESSES))
+
+    def _twin_among(self, guesses: Iterator[Trial]) -> list[Trial]:
+        twin = next((twin for twin in guesses if predicts(twin, self.trial)), None)
         return [twin] if twin else []
+
+    def finds_twin_further_on(self) -> bool:
+        """Each guess costs a run, so most wait until nothing else has named the failure."""
+        if self._twins:
+            return False
+        self._twins = self._twin_among(self._guesses)
+        self._repaired = list(map(Repaired, self._twins))
+        return bool(self._twins)
 
     @cached_property
     def _repaired(self) -> list[Repaired]:

@@ -26,7 +26,10 @@ def _of(value: int) -> int:
 
 def start_alignments(view: View) -> dict[str, int]:
     """The alignment along each dimension of the view, which is taken to start at a multiple of its size."""
-    return {dim: 0 if start is ZERO else _of(view.vdims[dim]) for dim, start in view.vstart.items()}
+    alignments = {dim: 0 if start is ZERO else _of(view.vdims[dim]) for dim, start in view.vstart.items()}
+    if Repair.ALIGN_BY_START.is_on:  # a direct view is longer than the step between its starts
+        return {dim: gcd(alignments[dim], _at_origin(start, ())) for dim, start in view.vstart.items()}
+    return alignments
 
 
 def position_alignment(view: View, tdim: TensorDim, starts: Mapping[str, int]) -> int:

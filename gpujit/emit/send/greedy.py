@@ -24,6 +24,7 @@ from gpujit.ir.layout import Layout
 from gpujit.ir.ops import Op
 from gpujit.ir.ranges import Constraints
 from gpujit.ir.types import BYTE, DWORD, HWORD, OWORD, QWORD, Type
+from gpujit.repairs import Repair
 from gpujit.simplify import max_const_factor, simplify
 from gpujit.tensor.masks import element_masks, regroup, vector_mask
 from gpujit.tensor.view import View
@@ -178,8 +179,12 @@ def _reachable(sends: list[Send], memory: _Memory, position: int) -> Iterator[Se
     """The messages whose slots are each contiguous and aligned. Slots past the end will be masked."""
     for send in sends:
         slots = range(position, min(position + send.access_size, memory.size), send.type.size)
-        if all(memory.is_dense(slot, send.type.size) for slot in slots) and (
-            not send.is_block or memory.alignment(position) >= send.type.base.size
+        # A reproduced fault: XeLP's scattered qwords need their alignment too.
+        must_align = send.is_block or (send.type.base is QWORD and Repair.ALIGN_SCATTERED_QWORDS.is_on)
+        if all(
+            memory.is_dense(slot, send.type.size)
+            and (not must_align or memory.alignment(slot) >= send.type.base.size)
+            for slot in slots
         ):
             yield send
 

@@ -36,6 +36,18 @@ class LoopNest:
             values[var] = Int(span[index])
         return values
 
+    def values_behind(self, iterations: int) -> dict[Var, Expr]:
+        """The loop variables so many iterations ago, in terms of their present values."""
+        position: Expr = Int(0)
+        for var, span in reversed(list(zip(self.variables, self.ranges, strict=True))):
+            position = position * len(span) + (var - span.start) // span.step
+        position -= iterations
+        values: dict[Var, Expr] = {}
+        for var, span in zip(self.variables, self.ranges, strict=True):
+            values[var] = position % len(span) * span.step + span.start
+            position //= len(span)
+        return values
+
 
 class ComputeLoop:
     """A part that the kernel lacks is EMPTY. `subtiles` has a (g2r_load, s2r_load, mul) for each."""

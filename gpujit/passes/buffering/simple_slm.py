@@ -51,6 +51,9 @@ def inject_simple_slm_buffering(root: Stmt, context: Context, options: ConvOptio
 
     moved = [group for _, s2r_load, mul in loop.subtiles for group in (s2r_load, mul)]
     multiply = in_buffer(seq(moved), _READING)
+    late_multiply = Template(multiply, loop.nest.variables)
+    if Repair.DELAY_MULTIPLY_INDICES.is_on:  # the masks of a zero point of the weights depend on them
+        multiply = late_multiply.fill(loop.nest.values_behind(buffers - 1))
     multiply_when_ready = If(
         Load(S32, counters, _DONE) >= buffers - 1,
         seq([multiply, sync.before_store(multiplied=True)]),
@@ -66,7 +69,6 @@ def inject_simple_slm_buffering(root: Stmt, context: Context, options: ConvOptio
 
     start = [store(counters, _FILLING, 0), store(counters, _READING, 1), store(counters, _DONE, 0)]
     stmts = [sync.before_loop(), *start, edit(loop.group, changes), sync.after_loop()]
-    late_multiply = Template(multiply, loop.nest.variables)
     for position in range(loop.nest.size - (buffers - 1), loop.nest.size):
         if position >= 0:
             stmts.append(late_multiply.fill(loop.nest.values_at(position)))

@@ -41,6 +41,7 @@ _FUNCTIONS: Final = {
 }
 # The least f16, as bits, that rounds to each of 0.5, 1, 1.5, 2, 3, 4 and 6. Ties go to even codes.
 _E2M1_STEPS: Final = (0x3401, 0x3A00, 0x3D01, 0x3F00, 0x4101, 0x4300, 0x4501)
+_TABLE_BYTES: Final = 64  # of `shfl`
 _MIRRORED: Final = {Condition.GT: "lt", Condition.GE: "le"}
 _EXTREMES: Final = {Condition.LT: "min", Condition.LE: "min", Condition.GT: "max", Condition.GE: "max"}
 _USES_CONDITION: Final = frozenset({Opcode.SEL, Opcode.CSEL})  # and writes no flag
@@ -89,6 +90,7 @@ class Arithmetic:
             **dict.fromkeys((Opcode.MACH, Opcode.MACL), self._finish_product),
             Opcode.MOV: self._move,
             Opcode.MOVI: self._move_indirect,
+            Opcode.SHFL: self._look_up_halves,
             Opcode.NOT: self._not,
             Opcode.BFN: self._truth_table,
             Opcode.DNSCL: self._to_4_bit_floats,
@@ -129,11 +131,7 @@ class Arithmetic:
 
     @staticmethod
     def _is_uniform(instruction: Instruction) -> bool:
-        if (
-            instruction.predicate
-            or instruction.opcode in _USES_ACCUMULATOR
-            or instruction.opcode is Opcode.MOVI
-        ):
+        if instruction.predicate or instruction.opcode in (*_USES_ACCUMULATOR, Opcode.MOVI, Opcode.SHFL):
             return False
         return all(map(is_uniform, instruction.sources))
 
@@ -194,6 +192,24 @@ class Arithmetic:
             asm.vector_op(OPCODES["lookup",], 4, lanes, addresses, last, 0, operand_size=file.grf.size),
             dst.type,
         )
+
+    def _look_up_halves(self, instruction: Instruction, dst: Register, lanes: int) -> Result:
+        """Half i of a lane is half i of the table's dword at nibble i of its byte. Xe3p widens 4 bits so."""
+        asm, operands, (table, indices) = self.asm, self.operands, instruction.sources
+        if type(table) is not Register or (table.type.size, indices.type.size, dst.type.size) != (4, 1, 4):
+            raise Unimplemented("the simulator has shfl only for 16-bit results")
+
+        def with_constant(op: str, value: int, number: int) -> int:
+            return operands.operate(op, S32, lanes, value, operands.each(number, lanes, S32))
+
+        start, pairs = self.file.read_block(table, dense(_TABLE_BYTES)), operands.read(indices, lanes, S32)
+        last, halves = asm.integer(start + _TABLE_BYTES - 4), []
+        for half in range(2):
+            index = with_constant("and", with_constant("shr", pairs, 4 * half), 15)
+            places = asm.convert(with_constant("add", with_constant("shl", index, 2), start), S32, U16, lanes)
+            found = asm.vector_op(OPCODES["lookup",], 4, lanes, places, last)
+            halves.append(with_constant("and", found, S32.wrap(0xFFFF << 16 * half)))
+        return Result(operands.operate("or", S32, lanes, *halves), S32)
 
     def _plain(self, instruction: Instruction, dst: Register, lanes: int) -> Result:
         type_ = _result_type(instruction, dst)

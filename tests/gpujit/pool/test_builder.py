@@ -110,3 +110,18 @@ def test_every_pooling_without_a_log_is_declined():
     for row in rows:
         with pytest.raises(Declined):
             build_kernel(parse_problem(row["args"]), GPUS[row["gpu"]])
+
+
+def test_results_that_leave_no_room_for_post_ops_are_cut():
+    args = "--allow-enum-tags-only=false --tag=ABx32a32b --attr-post-ops=div:f32 mb1ic801iw25ow25kw1pw0"
+    with pytest.raises(OverBudget, match="no registers for the epilogue"):
+        build(args, "xelp", "cuts=0")
+    assert build(args, "xelp").cfg != "cuts=0"
+
+
+def test_a_tile_that_does_not_fit_the_blocks_of_dst_is_declined():
+    with pytest.raises(Declined, match="does not fit"):
+        build(
+            "--dt=f16 --allow-enum-tags-only=false --dtag=ABx32a32b mb64ic192ih17iw5oh14ow1kh4kw5ph0pw0",
+            "xehpc",
+        )

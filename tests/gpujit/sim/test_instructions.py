@@ -218,6 +218,13 @@ def test_an_instruction_that_we_lack_is_named():
         computed(operands("cbit (16|M0) D:ud A:ud"), "u4", A)
 
 
+def test_shfl_looks_up_a_half_for_each_nibble():
+    table, pairs = A.view("u2").reshape(16, 2), B.view("u1")[::4]
+    expected = np.stack([table[pairs & 15, 0], table[pairs >> 4, 1]], axis=1)
+    text = operands("shfl.idx4 (16|M0) D:ud A:ud r20.0<4;1,0>:ub")
+    assert computed(text, "u2", A, B)[:32].tolist() == expected.ravel().tolist()
+
+
 def test_dnscl_rounds_pairs_of_halves_to_4_bit_floats():
     ties = np.array([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 7], "f2").view("u2")
     bits = np.concatenate(
