@@ -36,6 +36,7 @@ class Repair(StrEnum):
     FORGET_SPLIT_OF_B = "forget-split-of-b"
     KEEP_STORES_AFTER_LOADS = "keep-stores-after-loads"
     CLEAR_AFTER_DST_ZERO_POINT = "clear-after-dst-zero-point"
+    CLEAR_BATCH_OF_ANY_OUTPUT = "clear-batch-of-any-output"
     LOOK_PAST_PRELU = "look-past-prelu"
     READ_PRELU_CHANNELS_LAST = "read-prelu-channels-last"
     REORDER_OLD_DST = "reorder-old-dst"

@@ -209,8 +209,9 @@ def _attributes_dirty_padding(attrs: Attributes, output: Output, is_dst: bool) -
                 return False  # a reproduced fault: what follows a prelu is not looked at
     if attrs.dst_zero_points and Repair.CLEAR_AFTER_DST_ZERO_POINT.is_on:
         return True
+    sees_batch = is_dst or Repair.CLEAR_BATCH_OF_ANY_OUTPUT.is_on
     return bool(
-        (attrs.src_zero_points and is_dst and output.is_padded(0))
+        (attrs.src_zero_points and sees_batch and output.is_padded(0))
         or (attrs.dst_zero_points and not attrs.dst_zero_points.mask and output.is_padded(1))
         or (attrs.dst_scales and attrs.dst_scales.mask)
     )
