@@ -89,3 +89,20 @@ def test_the_known_failures_are_those_of_the_edge_cases_with_zero_points():
 
     assert len(failures) == sum(line.startswith("--") for line in path.read_text().splitlines())
     assert all(map(Excuses(KnownFailures(path)).reason_for_all, failures))
+
+
+def test_a_harmless_fault_stays_excused_while_a_second_one_is_patched():
+    result = result_of(
+        "gpujit run --onednn 3.13 --only onednn --gpu xelp --conv --dir=BWD_D --stag=axb --wtag=xba"
+        " --strides=::7854x1x1122x51 --attr-fpmath=tf32 mb7ic32ih13iw64oc48oh7ow22kh11kw1sh4sw3ph11pw0"
+    )
+
+    assert (result.kind, result.finding) == ("misaligned", 66)
+
+
+def test_our_tiler_splits_no_dword_of_4_bit_channels():
+    result = result_of(
+        "gpujit run --gpu xe2 --conv --dir=BWD_W --dt=f4_e2m1 --stag=axb --dtag=axb mb1ic96ih3oc128oh1kh3ph0"
+    )
+
+    assert result.status is Status.PASSED, result.reason

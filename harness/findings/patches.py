@@ -79,4 +79,8 @@ class _Patched:
 
     def simulation(self, inputs: Inputs) -> BaseSimulation:
         simulation = self.witness.simulation(inputs)
-        return self.patch(simulation) if isinstance(simulation, MachineSimulation) else simulation
+        if not isinstance(simulation, MachineSimulation):
+            return simulation
+        mended = self.patch(simulation)
+        mended.waivers = simulation.waivers  # a case may have a harmless fault beside this one
+        return mended

@@ -147,7 +147,8 @@ class _Tiler:
         if kind == ("b" if conv.is_dw else "n"):
             return self.setup.vec_size
         if kind != "k":
-            return 1
+            has_4_bit_channels = dim == "ic" and conv.original.src_type.bits == 4
+            return 8 if has_4_bit_channels else 1  # a dword of them
         if dim == "mb" and not conv.is_dw:
             return self.dot_depth  # a short loop can finish a block of images
         return lcm(self.dot_depth, self._layout_unit(dim))
