@@ -9,6 +9,7 @@ from typing import Final
 from gpujit.errors import Unimplemented
 from gpujit.hw import Arch
 from gpujit.isa.descriptors import Send, decode_send, decode_sendg
+from gpujit.isa.encoding import FUNCTIONS
 from gpujit.isa.instruction import (
     BRANCHES,
     DNSCL_FORM,
@@ -99,7 +100,7 @@ def _head(text: str, braces: str | None) -> tuple[Instruction, str]:
     """The instruction without operands, and the unit if it is a send."""
     parts = _match(_HEAD, text)
     stem, _, suffix = parts["name"].partition(".")
-    name = parts["name"] if stem in ("math", "shfl", "sync") else stem
+    name = parts["name"] if stem in FUNCTIONS else stem
     try:
         opcode = Opcode(name)
     except ValueError:

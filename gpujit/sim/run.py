@@ -99,7 +99,7 @@ class Run:
         return rows
 
     def _bind_slm(self, row: Array, size: int) -> None:
-        plane = round_up(4 * size, 64) + 128  # room for a stamp on each byte, read 16 at a time
+        plane = round_up(4 * size, 64) + 128  # room for a stamp on each byte, read 8 at a time
         row[bc.KIND], row[bc.SIZE], row[bc.SHADOW_BYTES] = bc.SHARED_LOCAL, size, 3 * plane
         row[bc.ADDRESS], row[bc.SHADOW] = (
             self._hold(aligned_zeros(size)),

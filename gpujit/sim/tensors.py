@@ -39,9 +39,8 @@ def _copy(target: Array, source: Array) -> None:
     if together := [axis for axis in axes if target.strides[axis] == source.strides[axis] == size]:
         row = np.dtype((np.void, size * target.shape[together[0]]))  # an inner block moves as one item
         target, source = (np.moveaxis(array, together[0], -1).view(row) for array in (target, source))
-    outer = max(
-        axes, key=lambda axis: min(target.strides[axis], source.strides[axis]) * (target.shape[axis] > 1)
-    )
+    long_axes = [axis for axis in axes if target.shape[axis] > 1]
+    outer = max(long_axes, key=lambda axis: min(target.strides[axis], source.strides[axis]), default=0)
     target, source = (np.moveaxis(array, outer, 0) for array in (target, source))
     step = max(1, _SLAB_BYTES * len(target) // target.nbytes)
     for start in range(0, len(target), step):

@@ -13,7 +13,7 @@ from typing import Final
 from gpujit.arith import div_up, is_pow2, largest_divisor, round_up
 from gpujit.conv.config.fields import Blocks, Fma, Setup, Tiling
 from gpujit.conv.config.legality import fits_bwd_d_optimize, inner_blocks, nests
-from gpujit.conv.problem import is_int8
+from gpujit.conv.problem import is_fp4, is_int8
 from gpujit.hw import Arch
 from gpujit.passes.conv_options import RESERVED_REGS
 
@@ -147,7 +147,7 @@ class _Tiler:
         if kind == ("b" if conv.is_dw else "n"):
             return self.setup.vec_size
         if kind != "k":
-            has_4_bit_channels = dim == "ic" and conv.original.src_type.bits == 4
+            has_4_bit_channels = dim == "ic" and is_fp4(conv.original.src_type)
             return 8 if has_4_bit_channels else 1  # a dword of them
         if dim == "mb" and not conv.is_dw:
             return self.dot_depth  # a short loop can finish a block of images

@@ -46,6 +46,7 @@ _MIRRORED: Final = {Condition.GT: "lt", Condition.GE: "le"}
 _EXTREMES: Final = {Condition.LT: "min", Condition.LE: "min", Condition.GT: "max", Condition.GE: "max"}
 _USES_CONDITION: Final = frozenset({Opcode.SEL, Opcode.CSEL})  # and writes no flag
 _USES_ACCUMULATOR: Final = frozenset({Opcode.ADDC, Opcode.SUBB, Opcode.MACH, Opcode.MACL})
+_NEVER_UNIFORM: Final = _USES_ACCUMULATOR | {Opcode.MOVI, Opcode.SHFL}
 
 
 class Result(NamedTuple):
@@ -131,7 +132,7 @@ class Arithmetic:
 
     @staticmethod
     def _is_uniform(instruction: Instruction) -> bool:
-        if instruction.predicate or instruction.opcode in (*_USES_ACCUMULATOR, Opcode.MOVI, Opcode.SHFL):
+        if instruction.predicate or instruction.opcode in _NEVER_UNIFORM:
             return False
         return all(map(is_uniform, instruction.sources))
 

@@ -64,7 +64,7 @@ MAD_SHAPES: Final = (("f32", 32), ("f32", 16), ("f32", 8), ("s32", 16), ("s32", 
 LOAD, STORE, PREFETCH, ADD_F32, ADD_F64, ADD_S32, SWAP_32, SWAP_64 = range(8)
 _BLOCK_SIZES: Final = (16, 32, 64, 128, 256, 512)
 
-# Run by `instructions.py`. All but `block` touch only the frame. A name is a family and its parameters.
+# A name is a family and its parameters. They touch only the frame, but for `block` in `shortcuts.py`.
 _VECTOR_INSTRUCTIONS: Final[tuple[tuple[str | int, ...], ...]] = (
     *[("int", op, lanes) for op in INT_OPS for lanes in (1, CHUNK)],
     *[("modular", op, 4, lanes) for op in DWORD_OPS for lanes in (1, CHUNK)],

@@ -45,7 +45,7 @@ def _exchange(m: Any, index: int, instruction: Any) -> None:
 
 @inlined
 def _send(m: Any, op: int, message: Any, where: int, regs: int) -> int:
-    """`Shortcuts.message` has found its mask and its buffer."""
+    """`shortcuts.py` has found its mask and its buffer."""
     index, mask = m[bc.FAULT_BUFFER], m[bc.MASK]
     if index == bc.NO_BUFFER:
         return 0 if message[bc.ACTION] == bc.PREFETCH else Stop.WILD_ADDRESS.value
